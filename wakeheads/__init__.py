@@ -1,0 +1,1 @@
+"""Context-enriched heads for wake-word detection."""

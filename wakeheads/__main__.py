@@ -1,0 +1,3 @@
+from wakeheads.cli import main
+
+main()

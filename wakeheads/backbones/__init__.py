@@ -1,0 +1,1 @@
+"""wekws's networks in torch, and reading their checkpoints."""

@@ -1,0 +1,78 @@
+"""The front end and backbone in torch, batched on a GPU."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from wakeheads.backbones.clips import Clips
+from wakeheads.backbones.modules import KwsModel
+from wakeheads.compiled.vector import pad_columns
+from wakeheads.errors import InputError
+from wakeheads.frontend import filters
+from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.inference.engine import NO_SAMPLES, Stream
+
+
+def choose_device(gpu: int) -> torch.device:
+    if gpu < 0:
+        return torch.device("cpu")
+    if gpu >= torch.cuda.device_count():
+        raise InputError(f"--gpu {gpu}: torch sees {torch.cuda.device_count()} GPU(s); use --gpu -1 for the CPU")
+    torch.backends.cudnn.allow_tf32 = False  # Its ten-bit mantissa would move posteriors by over 1e-4.
+    return torch.device("cuda", gpu)
+
+
+class TorchFrontEnd:
+    def __init__(self, settings: FeatureSettings, device: torch.device, pin_memory: bool = False) -> None:
+        self.settings, self.device, self.pin_memory = settings, device, pin_memory and device.type == "cuda"
+        tables = (filters.window(settings), filters.mel_filters(settings), filters.cepstral_transform(settings))
+        self.window, self.mel, self.cepstra = (torch.from_numpy(table).to(device) for table in tables)
+
+    def __call__(self, clips: Sequence[np.ndarray]) -> tuple[Tensor, Clips]:
+        settings, sizes = self.settings, np.array([len(clip) for clip in clips])
+        layout = Clips(torch.from_numpy(settings.frame_counts(sizes)), device=self.device)
+        if not layout.counts.any():
+            return torch.zeros(0, settings.dim, device=self.device), layout
+        samples = torch.from_numpy(np.concatenate(clips))
+        samples = (samples.pin_memory() if self.pin_memory else samples).to(self.device) * filters.SAMPLE_SCALE
+        starts = torch.from_numpy(np.cumsum(sizes) - sizes).to(self.device)
+        frames = samples.unfold(0, settings.window_samples, 1)[
+            starts[layout.owner] + layout.time * settings.hop_samples
+        ]
+        frames = frames - frames.mean(dim=1, keepdim=True)
+        frames = frames - filters.PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], dim=1)
+        power = torch.fft.rfft(frames * self.window, settings.fft_size)[:, :-1].abs().square()
+        log_mel = (power @ self.mel.T).clamp(min=filters.LOG_FLOOR).log()
+        return log_mel @ self.cepstra.T if settings.kind == "mfcc" else log_mel, layout
+
+
+class TorchEngine:
+    def __init__(self, model: KwsModel, front_end: TorchFrontEnd) -> None:
+        self.model, self.front_end, self.settings = model.to(front_end.device), front_end, front_end.settings
+        self.hidden_dim, self.outputs = model.shape.hidden_dim, model.shape.output_dim
+
+    def batch(
+        self, clips: Sequence[np.ndarray], cache: dict | None = None
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        with torch.inference_mode():
+            features, layout = self.front_end(clips)
+            layout.cache = cache
+            logits, hidden = torch.zeros(0, self.outputs), torch.zeros(0, self.hidden_dim)
+            if len(features):
+                logits, hidden = self.model(features, layout)
+            return logits.sigmoid().cpu().numpy(), pad_columns(hidden.cpu().numpy()), layout.counts.numpy()
+
+    def stream(self) -> Stream:
+        cache: dict = {}
+        unused = NO_SAMPLES
+
+        def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+            nonlocal unused
+            samples = np.concatenate((unused, samples))
+            posteriors, hidden, _ = self.batch([samples], cache)
+            unused = samples[len(posteriors) * self.settings.hop_samples :]
+            return posteriors, hidden
+
+        return advance

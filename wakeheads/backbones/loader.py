@@ -1,0 +1,59 @@
+"""The one loader: a checkpoint and whatever describes it, to something that runs."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+
+from wakeheads.backbones.checkout import CheckoutEngine, build_with_checkout
+from wakeheads.backbones.checkpoint import Checkpoint
+from wakeheads.backbones.config import Config
+from wakeheads.backbones.device import TorchEngine, TorchFrontEnd, choose_device
+from wakeheads.backbones.fold import fold
+from wakeheads.errors import InputError
+from wakeheads.inference.engine import CompiledEngine, Engine
+from wakeheads.io.keywords import Dictionary, Keyword, find_dictionary
+from wakeheads.io.pools import Origin
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Backbone:
+    path: Path
+    engine: Engine
+    dictionary: Dictionary
+    digest: str
+    front_end: str
+
+    def origin(self, keyword: Keyword, gate: float) -> Origin:
+        assert keyword.column is not None
+        return Origin(self.digest, self.front_end, keyword.name, keyword.column, gate)
+
+
+def load_backbone(
+    checkpoint: Path,
+    config: Path | None = None,
+    dictionary: Path | None = None,
+    wekws: Path | None = None,
+    gpu: int = -1,
+    pin_memory: bool = False,
+) -> Backbone:
+    """Without `config`, a config.yaml beside the checkpoint is used if there is one."""
+    device, weights = choose_device(gpu), Checkpoint(checkpoint)
+    if config is None and (beside := checkpoint.with_name("config.yaml")).is_file():
+        config = beside
+    conf = Config(config) if config else None
+    settings = weights.front_end(conf)
+    engine: Engine
+    if wekws:
+        if conf is None:
+            raise InputError(f"{checkpoint}: --wekws builds the model from its config; pass --config")
+        engine = CheckoutEngine(build_with_checkout(wekws, weights, conf, settings.dim), settings, device, wekws)
+    elif gpu >= 0:
+        engine = TorchEngine(weights.model(conf), TorchFrontEnd(settings, device, pin_memory))
+    else:
+        engine = CompiledEngine(settings, fold(weights.model(conf)))
+    if conf is None:
+        log.info("%s has no config: taking %s, and variance normalisation", checkpoint, settings)
+    front_end = f"{settings}{'' if conf is None or conf.model.cmvn.norm_var else ', no norm_var'}"
+    return Backbone(checkpoint, engine, find_dictionary(dictionary, checkpoint), weights.digest(), front_end)

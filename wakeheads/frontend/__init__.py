@@ -1,0 +1,1 @@
+"""Samples to Kaldi fbank or MFCC features."""

@@ -1,0 +1,55 @@
+"""The one front end, for batches of clips and for chunks of a stream."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wakeheads.compiled import fft
+from wakeheads.compiled.matmul import BLOCK_ROWS
+from wakeheads.compiled.vector import LANES
+from wakeheads.frontend import filters
+from wakeheads.frontend.kernels import compute_features
+from wakeheads.frontend.settings import FeatureSettings
+
+
+class FrontEnd:
+    """Takes float32 samples in ±1. A frame's features are the same bits however the audio is cut up."""
+
+    def __init__(self, settings: FeatureSettings) -> None:
+        self.settings = settings
+        self._hop, self._window = settings.hop_samples, settings.window_samples
+        self._tables = _kernel_tables(settings)
+
+    def __call__(self, samples: np.ndarray) -> np.ndarray:
+        """(frames, dim) features of one clip."""
+        return self.chunk(np.ascontiguousarray(samples, np.float32))[0]
+
+    def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        """The clips' features one after another, and each clip's number of frames."""
+        sizes = np.array([len(clip) for clip in clips])
+        counts = self.settings.frame_counts(sizes)
+        samples = np.concatenate(clips, dtype=np.float32)
+        return compute_features(samples, np.cumsum(sizes) - sizes, counts, *self._tables), counts
+
+    def chunk(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Features of the whole frames, and the samples to put before the next chunk."""
+        count = max((len(samples) - self._window) // self._hop + 1, 0)
+        features = compute_features(samples, _FROM_THE_START, np.array([count]), *self._tables)
+        return features, samples[count * self._hop :]
+
+
+_FROM_THE_START = np.zeros(1, np.int64)
+
+
+def _kernel_tables(settings: FeatureSettings) -> tuple:
+    hop, n = settings.hop_samples, np.arange(settings.fft_size)
+    columns = LANES + settings.window_samples // hop
+    places = np.stack([n % hop * columns + n // hop, fft.input_places(settings.fft_size)], axis=1)
+    mel = filters.mel_filters(settings)
+    first_bins = (mel > 0).argmax(axis=1)
+    spans = np.stack([first_bins, first_bins + (mel > 0).sum(axis=1)], axis=1)
+    cepstra = filters.cepstral_transform(settings)
+    cepstra = np.pad(cepstra, ((0, -len(cepstra) % BLOCK_ROWS), (0, 0)))
+    window = filters.window(settings) * np.float32(filters.SAMPLE_SCALE)
+    constants = (settings.dim, hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
+    return (*constants, window, places, fft.twiddles(settings.fft_size), mel, spans, cepstra)

@@ -1,0 +1,53 @@
+"""What a front end is configured by, and the frame geometry that follows from it."""
+
+from typing import Annotated, Literal
+
+import numpy as np
+from msgspec import Meta, Struct
+
+WindowType = Literal["povey", "hamming", "hanning", "rectangular", "blackman"]
+
+
+class FeatureSettings(Struct, frozen=True):
+    """Kaldi's options under wekws's names. Lengths are in milliseconds; `num_ceps` counts for MFCC only."""
+
+    kind: Literal["fbank", "mfcc"] = "fbank"
+    num_mel_bins: Annotated[int, Meta(ge=4, le=512)] = 40
+    num_ceps: Annotated[int, Meta(ge=0, le=512)] = 0
+    sample_rate: Annotated[int, Meta(ge=4000, le=192_000)] = 16_000
+    frame_length: Annotated[float, Meta(ge=4, le=200)] = 25.0
+    frame_shift: Annotated[float, Meta(ge=1, le=200)] = 10.0
+    window_type: WindowType = "povey"
+
+    def __post_init__(self) -> None:
+        if self.kind == "mfcc" and not 0 < self.num_ceps <= self.num_mel_bins:
+            raise ValueError("num_ceps must be between 1 and num_mel_bins")
+        if self.frame_shift > self.frame_length:
+            raise ValueError("frame_shift must not exceed frame_length")
+
+    @property
+    def dim(self) -> int:
+        return self.num_ceps if self.kind == "mfcc" else self.num_mel_bins
+
+    @property
+    def window_samples(self) -> int:
+        return int(self.sample_rate * self.frame_length * 0.001)
+
+    @property
+    def hop_samples(self) -> int:
+        return int(self.sample_rate * self.frame_shift * 0.001)
+
+    @property
+    def fft_size(self) -> int:
+        return 1 << (self.window_samples - 1).bit_length()
+
+    def frame_counts(self, samples: np.ndarray) -> np.ndarray:
+        """Whole frames only: a clip shorter than one window has none."""
+        return np.maximum((samples - self.window_samples) // self.hop_samples + 1, 0)
+
+    def __str__(self) -> str:
+        features = f"{self.num_mel_bins} fbank"
+        if self.kind == "mfcc":
+            features = f"{self.num_ceps} MFCC of {self.num_mel_bins} bins"
+        window = f"{self.frame_length:g} ms {self.window_type} window every {self.frame_shift:g} ms"
+        return f"{features}, {window}, {self.sample_rate} Hz"

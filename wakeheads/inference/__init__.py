@@ -1,0 +1,1 @@
+"""Running a frozen backbone on the CPU without torch."""
