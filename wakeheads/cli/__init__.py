@@ -1,0 +1,41 @@
+"""The `wakeheads` command. Each sub-command imports what it needs only when it runs."""
+
+import logging
+import signal
+import sys
+from collections.abc import Sequence
+
+from wakeheads.cli import pipeline, sweeps
+from wakeheads.cli.arguments import Parser
+from wakeheads.errors import InputError
+
+EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="wakeheads", description="Heads that make wake-word detectors miss less.")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (sweeps, pipeline):
+        group.add_commands(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    arguments = build_parser().parse_args(argv)
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("wakeheads").setLevel(logging.INFO)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that unfinished outputs are removed.
+    try:
+        arguments.run(arguments)
+    except InputError as error:
+        _stop(str(error), EXIT_INPUT_ERROR)
+    except OSError as error:
+        _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), EXIT_INPUT_ERROR)
+    except KeyboardInterrupt:
+        _stop("interrupted", EXIT_INTERRUPTED)
+
+
+def _stop(message: str, status: int) -> None:
+    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in message)
+    print(f"wakeheads: {printable}", file=sys.stderr)
+    sys.exit(status)

@@ -1,0 +1,109 @@
+"""Argument types and the groups of flags that several commands share."""
+
+import argparse
+import math
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NoReturn
+
+if TYPE_CHECKING:
+    from wakeheads.backbones.loader import Backbone
+    from wakeheads.io.lists import DataList
+    from wakeheads.stages.backbone_pass import PassOptions
+
+Arguments = argparse.Namespace
+
+
+class _Help(argparse.HelpFormatter):
+    def _get_help_string(self, action: argparse.Action) -> str:
+        has_default = action.default is not False and action.default not in (None, argparse.SUPPRESS)
+        return f"{action.help}{' (default: %(default)s)' * has_default}"
+
+
+class Parser(argparse.ArgumentParser):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings, formatter_class=_Help)
+
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message}; see --help\n")
+
+    def path(self, flag: str, help: str, required: bool = False, **settings: Any) -> None:
+        settings |= {"required": True} if required else {}
+        self.add_argument(flag, type=Path, help=help, **settings)
+
+    def number(self, flag: str, kind: Callable[[str], float], default: float | None, help: str) -> None:
+        self.add_argument(flag, type=kind, default=default, help=help, metavar="N")
+
+    def switch(self, flag: str, help: str) -> None:
+        self.add_argument(flag, action="store_true", help=help)
+
+
+def add_command(commands: Any, name: str, run: Callable[[Arguments], None], *aliases: str) -> Parser:
+    summary = (run.__doc__ or "").splitlines()[0]
+    parser = commands.add_parser(name, aliases=aliases, help=summary, description=run.__doc__)
+    parser.set_defaults(run=run)
+    return parser
+
+
+def ranged(kind: type, low: float, high: float = 2**31) -> Callable[[str], float]:
+    def parse(text: str) -> float:
+        try:
+            value = kind(text)
+        except ValueError:
+            value = math.nan
+        if not low <= value <= high:
+            noun = "a whole number" if kind is int else "a number"
+            raise argparse.ArgumentTypeError(f"{text!r} is not {noun} from {low:g} to {high:g}")
+        return value
+
+    return parse
+
+
+COUNT, POSITIVE = ranged(int, 0), ranged(int, 1)
+SHARE, RATE, CONTEXT = ranged(float, 0, 1), ranged(float, 0, 1e6), ranged(int, 1, 500)
+
+
+def add_dictionary(parser: Parser) -> None:
+    parser.path("--dict", "wekws dictionary, a folder or its file (default: ./dict, or dict beside the checkpoint)")
+
+
+def add_checkpoint(parser: Parser, required: bool = True) -> None:
+    parser.path("--checkpoint", "wekws checkpoint", required)
+    parser.path("--config", "its config (default: config.yaml beside it, or else read from the checkpoint)")
+    add_dictionary(parser)
+
+
+def add_skip_unreadable(parser: Parser) -> None:
+    parser.switch("--skip_unreadable", "list unreadable audio and go on without it")
+
+
+def add_pass(parser: Parser) -> None:
+    parser.path("--wekws", "build the model with this wekws checkout", metavar="DIR")
+    parser.number("--gpu", ranged(int, -1), -1, "GPU number, or -1 for the CPU")
+    parser.number("--batch_size", POSITIVE, 16, "clips in each backbone call")
+    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the backbone on this Dask cluster")
+    add_skip_unreadable(parser)
+    parser.switch("--pin_memory", "send audio to the GPU through pinned memory")
+    parser.number("--prefetch", COUNT, None, "taken as wekws takes it, but read-ahead is automatic")
+
+
+def pass_options(arguments: Arguments) -> "PassOptions":
+    from wakeheads.errors import InputError
+    from wakeheads.stages.backbone_pass import PassOptions
+
+    if arguments.scheduler and (arguments.wekws or arguments.gpu >= 0):
+        raise InputError("--scheduler runs the built-in backbones on CPUs; leave out --wekws and --gpu")
+    return PassOptions(arguments.batch_size, arguments.num_workers, arguments.scheduler, arguments.skip_unreadable)
+
+
+def backbone_of(arguments: Arguments, labelled: "DataList | None" = None) -> "Backbone":
+    """With `labelled`, that list may stand in for a missing dictionary."""
+    from wakeheads.backbones.loader import load_backbone
+
+    files = (arguments.checkpoint, arguments.config, arguments.dict, arguments.wekws)
+    backbone = load_backbone(*files, arguments.gpu, arguments.pin_memory)
+    if labelled is None:
+        return backbone
+    return replace(backbone, dictionary=backbone.dictionary.or_implied_by(labelled, backbone.engine.outputs))

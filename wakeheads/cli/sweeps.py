@@ -1,0 +1,32 @@
+"""Whole experiments."""
+
+from pathlib import Path
+from typing import Any
+
+from wakeheads.cli.arguments import Arguments, add_checkpoint, add_command, add_pass, pass_options
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "sweep", sweep)
+    parser.path("recipe", "a recipe file, or the name of a bundled one, such as snips or mobvoi")
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("--lists", type=Path, metavar="DIR", help="holds train.list, dev.list and test.list")
+    source.add_argument("--corpus", type=Path, metavar="DIR", help="a corpus as downloaded, or folders of audio")
+    parser.path("--work_dir", "where everything is written (default: exp/ and the recipe's name)")
+    add_checkpoint(parser, required=False)
+    add_pass(parser)
+
+
+def sweep(arguments: Arguments) -> None:
+    """Run a recipe from audio to tables. Run it again to resume."""
+    from wakeheads.sweep.engine import run_sweep
+    from wakeheads.sweep.recipe import read_recipe
+
+    recipe = read_recipe(arguments.recipe)
+    recipe.checkpoint = arguments.checkpoint or recipe.checkpoint
+    recipe.config = arguments.config or recipe.config
+    recipe.dictionary = arguments.dict or recipe.dictionary
+    data = (arguments.work_dir or Path("exp", recipe.name), arguments.lists, arguments.corpus)
+    print(
+        run_sweep(recipe, *data, pass_options(arguments), arguments.wekws, arguments.gpu, arguments.pin_memory), end=""
+    )

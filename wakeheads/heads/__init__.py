@@ -1,0 +1,1 @@
+"""Candidates, window features, the linear head and its trainer."""

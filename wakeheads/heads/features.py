@@ -1,0 +1,105 @@
+"""Window features. One row holds every statistic, ordered so that each variant is one run of it."""
+
+import numpy as np
+
+from wakeheads.compiled import inline, kernel
+from wakeheads.compiled.vector import (
+    LANES,
+    Vector,
+    aligned_floats,
+    at_least,
+    load,
+    multiply_add,
+    padded,
+    splat,
+    square_root,
+    store,
+)
+from wakeheads.inference.frames import END, START, Frames
+
+BLOCKS = ("mean", "peak", "centre", "max", "std", "early", "middle", "late")
+VARIANTS = {
+    "anchor": ("centre",),
+    "v1": ("mean",),
+    "v2": ("mean", "centre", "peak"),
+    "v2.5": ("early", "middle", "late"),
+    "v3": ("early", "middle", "late", "centre", "max", "std", "peak"),
+}
+
+
+def row_width(hidden_dim: int) -> int:
+    return LANES + 7 * padded(hidden_dim)
+
+
+def variant_columns(variant: str, hidden_dim: int) -> np.ndarray:
+    """Where in a row the variant's features are, in the paper's order."""
+    sizes = {block: 1 if block == "peak" else hidden_dim for block in BLOCKS}
+    starts = dict(zip(BLOCKS, np.cumsum([0, *map(padded, sizes.values())]), strict=False))
+    return np.concatenate([starts[block] + np.arange(sizes[block]) for block in VARIANTS[variant]])
+
+
+def column_span(columns: np.ndarray) -> tuple[int, int]:
+    """The run of whole vectors that covers some columns."""
+    return int(columns.min()) // LANES * LANES, padded(int(columns.max()) + 1)
+
+
+def window_rows(frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
+    """(candidates, row width) features of the windows centred on `rows`."""
+    return _window_rows(frames.posteriors, frames.hidden, frames.segments, column, rows, owners, context)
+
+
+def windows(frames: Frames, rows: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
+    """(candidates, 2K+1, padded H) hidden states, with zero rows outside the utterance."""
+    wanted = rows[:, None] + np.arange(-context, context + 1)
+    inside = (wanted >= frames.segments[owners, START, None]) & (wanted < frames.segments[owners, END, None])
+    return np.where(inside[:, :, None], frames.hidden[np.where(inside, wanted, 0)], np.float32(0))
+
+
+@inline
+def _sum_and_max(hidden: np.ndarray, at: int, width: int, low: int, high: int, top: Vector) -> tuple[Vector, Vector]:
+    total = splat(0)
+    for row in range(low, high):
+        value = load(hidden, at + row * width)
+        total, top = total + value, at_least(value, top)
+    return total, top
+
+
+@kernel
+def _window_rows(
+    posteriors: np.ndarray,
+    hidden: np.ndarray,
+    segments: np.ndarray,
+    column: int,
+    rows: np.ndarray,
+    owners: np.ndarray,
+    context: int,
+) -> np.ndarray:
+    width, size = hidden.shape[1], 2 * context + 1
+    third, stride = size // 3, LANES + 7 * width
+    out = aligned_floats(len(rows) * stride)
+    for i in range(len(rows)):
+        centre = rows[i]
+        low = max(centre - context, segments[owners[i], START])
+        high = min(centre + context + 1, segments[owners[i], END])
+        early_end, late_start = max(centre - context + third, low), min(centre + context + 1 - third, high)
+        zero_rows = size - (high - low)  # They take part in every statistic.
+        for at in range(0, width, LANES):
+            early, top = _sum_and_max(hidden, at, width, low, early_end, splat(0.0 if zero_rows else -np.inf))
+            middle, top = _sum_and_max(hidden, at, width, early_end, late_start, top)
+            late, top = _sum_and_max(hidden, at, width, late_start, high, top)
+            mean = (early + middle + late) / splat(size)
+            squares = mean * mean * splat(zero_rows)
+            for row in range(low, high):
+                deviation = load(hidden, at + row * width) - mean
+                squares = multiply_add(deviation, deviation, squares)
+            store(out, i * stride + at, mean)
+            rest = i * stride + width + LANES + at
+            store(out, rest, load(hidden, at + centre * width))
+            store(out, rest + width, top)
+            store(out, rest + 2 * width, square_root(squares / splat(size)))
+            store(out, rest + 3 * width, early / splat(third))
+            store(out, rest + 4 * width, middle / splat(size - 2 * third))
+            store(out, rest + 5 * width, late / splat(third))
+        store(out, i * stride + width, splat(0))
+        out[i * stride + width] = posteriors[centre, column]
+    return out.reshape(len(rows), stride)

@@ -1,0 +1,67 @@
+"""Head files: the dict of the paper's release, plus a format version and the head's origin."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from wakeheads.errors import InputError
+from wakeheads.heads.features import VARIANTS
+from wakeheads.heads.head import Head
+from wakeheads.io.pools import Origin, check_version
+from wakeheads.io.torch_files import load_torch_file, save_torch_file
+
+FORMAT_VERSION = 1
+MAX_CONTEXT = 500
+_RECORD = ("loss_type", "select", "dev_frr", "dev_thr", "args")
+
+
+def save_head(path: Path, head: Head) -> None:
+    import torch
+
+    content = {
+        "state_dict": {"weight": torch.tensor(head.weight[None]), "bias": torch.tensor([head.bias])},
+        "mu": torch.tensor(head.mu),
+        "sd": torch.tensor(head.sd),
+        "variant": head.variant,
+        "context": head.context,
+        **head.record,
+        "origin": msgspec.to_builtins(head.origin),
+        "format_version": FORMAT_VERSION,
+    }
+    save_torch_file(path, content)
+
+
+def load_head(path: Path) -> Head:
+    content = load_torch_file(path)
+    try:
+        if not isinstance(content, dict):
+            raise ValueError("it is not a dict")
+        check_version(path, content.get("format_version", 1), FORMAT_VERSION)
+        return _parse(content)
+    except KeyError as name:
+        raise InputError(f"{path}: has no {name}, so it is not a head; name a trained head") from None
+    except (ValueError, TypeError, IndexError, RuntimeError, msgspec.ValidationError) as error:
+        raise InputError(f"{path}: is not a usable head ({error}); train it again") from None
+
+
+def _parse(content: dict[str, Any]) -> Head:
+    def floats(values: Any) -> np.ndarray:
+        return np.asarray(values.detach() if hasattr(values, "detach") else values, np.float32).ravel()
+
+    weight, bias = floats(content["state_dict"]["weight"]), floats(content["state_dict"]["bias"]).item()
+    mu = np.zeros_like(weight) if content["mu"] is None else floats(content["mu"])
+    sd = np.ones_like(weight) if content["sd"] is None else floats(content["sd"])
+    variant, context = content["variant"], int(content["context"])
+    if variant not in VARIANTS or not 1 <= context <= MAX_CONTEXT:
+        raise ValueError(f"variant {variant!r} with context {context}")
+    scalars = "peak" in VARIANTS[variant]
+    hidden_dim, spare = divmod(len(weight) - scalars, len(VARIANTS[variant]) - scalars)
+    if spare or not len(weight) == len(mu) == len(sd):
+        raise ValueError(f"its sizes do not fit variant {variant}")
+    if not (np.isfinite([weight, mu, sd]).all() and np.isfinite(bias) and (sd > 0).all()):
+        raise ValueError("it holds NaN, infinity or a zero sd")
+    origin = msgspec.convert(content.get("origin"), Origin | None)
+    record = {name: content[name] for name in _RECORD if name in content}
+    return Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record)

@@ -1,0 +1,138 @@
+"""Training the paper's heads on a pool of feature rows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Annotated, Literal, NamedTuple
+
+import numpy as np
+from msgspec import Meta, Struct, structs
+
+from wakeheads.compiled import kernel
+from wakeheads.compiled.vector import LANES, aligned_floats
+from wakeheads.errors import InputError
+from wakeheads.heads.epoch import WEIGHTS, run_epoch
+from wakeheads.heads.features import column_span, variant_columns
+from wakeheads.heads.head import Head, HeadStack
+from wakeheads.io.pools import Pool
+
+SD_OFFSET = 1e-8
+
+
+class Training(Struct, frozen=True, forbid_unknown_fields=True):
+    epochs: Annotated[int, Meta(ge=1)] = 300
+    lr: Annotated[float, Meta(gt=0, le=1e3)] = 1e-3
+    weight_decay: Annotated[float, Meta(ge=0, le=1e3)] = 1e-4
+    batch_size: Annotated[int, Meta(ge=1, le=2**40)] = 1024
+    select: Literal["last", "best"] = "last"
+    standardize: bool = True
+
+
+class HeadChoice(NamedTuple):
+    variant: str
+    loss: str
+    seed: int
+
+
+@dataclass(frozen=True)
+class LabelledPool:
+    pool: Pool
+    is_positive: np.ndarray
+
+    @classmethod
+    def of(cls, pool: Pool, pos_label: int) -> "LabelledPool":
+        is_positive = pool.row_labels() == pos_label
+        if is_positive.all() or not is_positive.any():
+            found = f"{is_positive.sum()} windows with label {pos_label} and {(~is_positive).sum()} others"
+            raise InputError(f"{pool.source}: has {found}; a pool needs both classes, so check the keyword")
+        return cls(pool, is_positive)
+
+
+class Problem:
+    """What all the heads of one keyword share. `dev_alarms` is the FA/h target times dev's hours."""
+
+    def __init__(self, train: LabelledPool, dev: LabelledPool, dev_alarms: float, training: Training) -> None:
+        self.train, self.dev, self.training = train, dev, training
+        self.dev_rank = max(1, round(dev_alarms))
+        self.row_order = train.pool.rows_by_name()
+        share = train.is_positive.mean()
+        self.class_weights = np.array([share, 1 - share], np.float32)
+        width = train.pool.rows.shape[1]
+        self.mu, self.sd = np.zeros(width, np.float32), np.ones(width, np.float32)
+        if training.standardize:
+            mean, std = _mean_and_std(train.pool.rows)
+            self.mu[:], self.sd[:] = mean, std + SD_OFFSET
+        self.scaling = np.stack([self.mu, 1 / self.sd], out=aligned_floats(2 * width).reshape(2, width))
+
+    def dev_figure(self, logits: np.ndarray) -> tuple[float, float]:
+        """The share of dev positives under the k-th highest negative window, and that threshold."""
+        negatives, k = logits[~self.dev.is_positive], self.dev_rank
+        threshold = np.partition(negatives, -k)[-k] if len(negatives) > k else negatives.min() - 1
+        return float((logits[self.dev.is_positive] < threshold).mean()), float(threshold)
+
+
+def initial_parameters(seed: int, size: int) -> np.ndarray:
+    """Weights and then the bias."""
+    return np.random.default_rng([seed, 0]).uniform(-(size**-0.5), size**-0.5, size + 1).astype(np.float32)
+
+
+def shuffle(seed: int, epoch: int, size: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch + 1]).permutation(size)
+
+
+class SeedGroup:
+    """Heads with one seed, so one shuffle. None affects another's result."""
+
+    def __init__(self, problem: Problem, choices: Sequence[HeadChoice]) -> None:
+        self.problem, self.choices, self.epoch, self.step = problem, choices, 0, 0
+        self.index, self.width = problem.train.pool.index, len(problem.mu)
+        self.columns = [variant_columns(choice.variant, self.index.hidden_dim) for choice in choices]
+        pairs = list(zip(choices, self.columns, strict=True))
+        self.plans = np.array([(*column_span(columns), choice.loss == "hinge") for choice, columns in pairs])
+        self.states = aligned_floats(len(choices) * 4 * (self.width + LANES)).reshape(len(choices), 4, -1)
+        self.states[:] = 0
+        for state, (choice, columns) in zip(self.states, pairs, strict=True):
+            state[WEIGHTS, np.append(columns, self.width)] = initial_parameters(choice.seed, len(columns))
+        self.selected: list[Head] = []
+
+    def advance(self) -> None:
+        """One more epoch. After the last, `selected` holds the finished heads."""
+        problem, training = self.problem, self.problem.training
+        order = problem.row_order[shuffle(self.choices[0].seed, self.epoch, len(problem.row_order))]
+        data = (problem.train.pool.rows, order, problem.train.is_positive, problem.class_weights, problem.scaling)
+        rates = (training.batch_size, training.lr, training.weight_decay)
+        self.step, self.epoch = run_epoch(*data, self.plans, self.states, self.step, *rates), self.epoch + 1
+        if training.select == "best" or self.epoch == training.epochs:
+            self._select()
+
+    def _select(self) -> None:
+        if not np.isfinite(self.states).all():
+            raise InputError(f"{self.problem.train.pool.source}: training diverged; lower the learning rate")
+        heads = [self._head(i) for i in range(len(self.choices))]
+        for i, logits in enumerate(HeadStack(heads).logits(self.problem.dev.pool.rows)):
+            frr, threshold = self.problem.dev_figure(logits)
+            if i == len(self.selected) or frr < self.selected[i].record["dev_frr"]:
+                record = {**heads[i].record, "dev_frr": frr, "dev_thr": threshold}
+                self.selected[i : i + 1] = [replace(heads[i], record=record)]
+
+    def _head(self, i: int) -> Head:
+        problem, choice, columns, weights = (self.problem, self.choices[i], self.columns[i], self.states[i, WEIGHTS])
+        args = {**choice._asdict(), **structs.asdict(problem.training), "epoch": self.epoch}
+        record = {"loss_type": choice.loss, "select": problem.training.select, "args": args}
+        parameters = (weights[columns], float(weights[self.width]), problem.mu[columns], problem.sd[columns])
+        return Head(choice.variant, self.index.context, self.index.hidden_dim, *parameters, self.index.origin, record)
+
+
+@kernel
+def _mean_and_std(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """One pass in float64, about the first row, so that a constant column has a std of exactly 0."""
+    count, width = rows.shape
+    mean, std = np.zeros(width), np.zeros(width)
+    for row in range(count):
+        for i in range(width):
+            offset = np.float64(rows[row, i]) - rows[0, i]
+            mean[i] += offset
+            std[i] += offset * offset
+    for i in range(width):
+        std[i] = np.sqrt(max(std[i] / count - (mean[i] / count) ** 2, 0))
+        mean[i] = mean[i] / count + rows[0, i]
+    return mean, std

@@ -1,0 +1,1 @@
+"""Scores to alarms, operating points and curves. Scores and thresholds are integer millionths."""

@@ -1,0 +1,152 @@
+"""One pass of the backbone over a list, on local threads or a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field
+from itertools import chain, islice
+from typing import Any, Generic, Protocol, TypeVar
+
+import numpy as np
+
+from wakeheads.errors import InputError
+from wakeheads.inference.engine import NO_SAMPLES, Engine, Stream
+from wakeheads.inference.frames import Frames, Overlap, whole_clips
+from wakeheads.io.audio import (
+    BLOCK_SECONDS,
+    BadAudio,
+    NothingReadable,
+    Source,
+    UnreadableAudio,
+    describe,
+    find_unreadable,
+    read_blocks,
+    report_skipped,
+    source_of,
+)
+from wakeheads.io.lists import DataList
+from wakeheads.parallel import progress, thread_map
+
+TASK_CLIPS, TASK_SECONDS = 256, 600.0
+Result = TypeVar("Result", covariant=True)
+
+
+@dataclass(frozen=True)
+class PassOptions:
+    """None of these changes a result, except by what `skip_unreadable` leaves out."""
+
+    batch_size: int = 16
+    num_workers: int = 0
+    scheduler: str | None = None
+    skip_unreadable: bool = False
+
+
+class Collector(Protocol[Result]):
+    """What a stage takes from the frames. It runs in the workers; clips are numbered as in the list."""
+
+    context: int
+
+    def collect(self, frames: Frames) -> Any: ...
+
+    def combine(self, collected: list[Any], frame_counts: dict[int, int]) -> Result:
+        """One task's result, from its pieces in order and its readable clips."""
+
+
+@dataclass
+class _Task:
+    """Successive clips that one worker takes through the backbone."""
+
+    engine: Engine
+    collector: Collector
+    collected: list[Any] = field(default_factory=list)
+    frame_counts: dict[int, int] = field(default_factory=dict)
+    waiting: dict[int, np.ndarray] = field(default_factory=dict)
+
+    def add(self, clip: int, source: Source, batch_size: int) -> None:
+        blocks = read_blocks(source, self.engine.settings.sample_rate)
+        first = list(islice(blocks, 2))
+        if len(first) > 1 and (stream := self.engine.stream()):
+            self.flush()
+            self._add_long(clip, chain(first, blocks), stream)
+            return
+        self.waiting[clip] = first[0] if len(first) == 1 else np.concatenate([*first, *blocks])
+        most_samples = batch_size * BLOCK_SECONDS * self.engine.settings.sample_rate // 16
+        if len(self.waiting) >= batch_size or sum(map(len, self.waiting.values())) > most_samples:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.waiting:
+            posteriors, hidden, counts = self.engine.batch(list(self.waiting.values()))
+            segments = whole_clips(counts, np.array(list(self.waiting)))
+            self.collected.append(self._collect(Frames(posteriors, hidden, segments)))
+            self.frame_counts.update(zip(self.waiting, counts.tolist(), strict=True))
+            self.waiting = {}
+
+    def _add_long(self, clip: int, blocks: Iterator[np.ndarray], stream: Stream) -> None:
+        overlap = Overlap(self.collector.context, clip)
+        pieces = [self._collect(overlap.push(*stream(block))) for block in blocks]
+        self.collected += [*pieces, self._collect(overlap.push(*stream(NO_SAMPLES), final=True))]
+        self.frame_counts[clip] = overlap.frames
+
+    def _collect(self, frames: Frames) -> Any:
+        if len(frames.posteriors) and not 0 <= frames.posteriors.min() <= frames.posteriors.max() <= 1:
+            raise InputError("the backbone gives posteriors that are NaN or outside 0 to 1; check the checkpoint")
+        return self.collector.collect(frames)
+
+
+def run_task(job: tuple[Engine, Collector, int], sources: dict[int, Source]) -> tuple[Any, int, dict[int, str]]:
+    """The collector's result (None if nothing was readable), the number of clips, and what was wrong with any."""
+    engine, collector, batch_size = job
+    task, problems = _Task(engine, collector), {}
+    for clip, source in sources.items():
+        try:
+            task.add(clip, source, batch_size)
+        except BadAudio as reason:
+            problems[clip] = str(reason)
+    task.flush()
+    return (collector.combine(task.collected, task.frame_counts) if task.collected else None, len(sources), problems)
+
+
+class BackbonePass(Generic[Result]):
+    """Iterate for the tasks' results in list order. Afterwards `skipped` describes what was left out, by key."""
+
+    def __init__(
+        self, engine: Engine, data: DataList, collector: Collector[Result], options: PassOptions, title: str
+    ) -> None:
+        self.job, self.data, self.options, self.title = ((engine, collector, options.batch_size), data, options, title)
+        self.skipped: dict[str, str] = {}
+
+    def __iter__(self) -> Iterator[Result]:
+        data, options = self.data, self.options
+        with progress(self.title, len(data), "clip") as bar, closing(self._outcomes()) as outcomes:
+            for result, count, problems in outcomes:
+                for clip, reason in problems.items():
+                    self.skipped[data.utterances[clip].key] = describe(data, data.utterances[clip], reason)
+                if self.skipped and not options.skip_unreadable:
+                    break
+                if result is not None:
+                    yield result
+                bar.update(count)
+        if self.skipped and not options.skip_unreadable:
+            raise UnreadableAudio(list((self.skipped | find_unreadable(data, options.num_workers)).values()))
+        if len(self.skipped) == len(data):
+            raise NothingReadable(self.skipped)
+        report_skipped(list(self.skipped.values()))
+
+    def _outcomes(self) -> Any:
+        if self.options.scheduler:
+            from wakeheads.stages.cluster import cluster_map
+
+            return cluster_map(self.options.scheduler, run_task, self.job, self._tasks(os.path.abspath))
+        return thread_map(lambda sources: run_task(self.job, sources), self._tasks(str), self.options.num_workers)
+
+    def _tasks(self, locate: Callable[[str], str]) -> Iterator[dict[int, Source]]:
+        scale = max(self.options.batch_size / PassOptions.batch_size / 4, 1)
+        task: dict[int, Source] = {}
+        seconds = 0.0
+        for clip, utterance in enumerate(self.data.utterances):
+            source = source_of(self.data, utterance)
+            task[clip], seconds = (source._replace(path=locate(source.path)), seconds + (utterance.duration or 10))
+            if len(task) >= TASK_CLIPS * scale or seconds >= TASK_SECONDS * scale or clip == len(self.data) - 1:
+                yield task
+                task, seconds = {}, 0.0

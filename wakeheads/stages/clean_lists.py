@@ -1,0 +1,38 @@
+"""Test lists with audited keys removed, one cleaning level after another."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from wakeheads.errors import InputError
+from wakeheads.io.atomic import atomic_file, refuse_to_overwrite
+from wakeheads.io.lists import DataList, read_keys
+from wakeheads.io.text import read_lines
+
+LEVELS = ("bad", "ultra", "vh")
+
+
+def removed_keys(data: DataList, keys_dir: Path) -> dict[str, set[str]]:
+    """For each level, its own keys and all earlier levels'."""
+    known, removed, so_far = set(data.keys), {}, set[str]()
+    for level in LEVELS:
+        path = keys_dir / f"removed_{level}.txt"
+        keys = read_keys(path)
+        if unknown := [key for key in keys if key not in known]:
+            cause = f"{unknown[0]} is not in {data.path} ({len(unknown)} such key(s) here)"
+            raise InputError(f"{path}:{keys[unknown[0]]}: {cause}; name the full test list that was audited")
+        removed[level] = so_far = so_far | keys.keys()
+    return removed
+
+
+def make_clean_lists(data: DataList, keys_dir: Path, out_dir: Path) -> dict[Path, int]:
+    """Write the three lists with their lines as they are, and return how many each has."""
+    lines, name, written = dict(read_lines(data.path)), "mobvoi_test", {}
+    with ExitStack() as stack:
+        for level, removed in removed_keys(data, keys_dir).items():
+            name += f"_no{level}"
+            path, kept = out_dir / f"{name}.list", data.without(removed).utterances
+            refuse_to_overwrite(path, data.path)
+            text = "".join(lines[utterance.line] + "\n" for utterance in kept)
+            stack.enter_context(atomic_file(path)).write_bytes(text.encode())
+            written[path] = len(kept)
+    return written

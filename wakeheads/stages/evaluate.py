@@ -1,0 +1,136 @@
+"""A score file and a list, to the trials that every figure is computed from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from wakeheads.errors import InputError, some_of
+from wakeheads.io.keywords import NEED_DICTIONARY, Keyword, positives
+from wakeheads.io.lists import DataList, contradicts
+from wakeheads.io.scores import ScoreLines, cut_short, read_scores
+from wakeheads.metrics.alarms import TopAlarms
+from wakeheads.metrics.operating_points import Trials, alarm_budget, negative_hours
+from wakeheads.metrics.stats_file import SteppedAlarms
+
+WINDOW_SHIFT = 50
+FRAME_SECONDS, WINDOW_SECONDS = 0.01, 0.025
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What a list says about one keyword."""
+
+    data: DataList
+    keyword: Keyword
+    is_positive: np.ndarray
+    seconds: np.ndarray
+
+    @classmethod
+    def of(cls, data: DataList, keyword: Keyword) -> "Truth":
+        seconds = np.array([utterance.duration for utterance in data.utterances], np.float64)
+        if np.isnan(seconds).any():
+            from wakeheads.io.audio import durations  # Only then are the audio libraries worth loading.
+
+            seconds = durations(data)
+        truth = cls(data, keyword, positives(data, keyword), seconds)
+        if not truth.hours:
+            raise InputError(f"{data.path}: its negatives last 0 s in all; correct their `duration`")
+        return truth
+
+    @property
+    def hours(self) -> float:
+        return negative_hours(self.seconds, self.is_positive)
+
+    @cached_property
+    def places(self) -> dict[str, int]:
+        return {utterance.key: place for place, utterance in enumerate(self.data.utterances)}
+
+
+class Tally:
+    """Takes in a score file's lines for one list. It is exact up to `max_fa` alarms an hour."""
+
+    def __init__(
+        self,
+        truth: Truth,
+        max_fa: float,
+        shift: int = WINDOW_SHIFT,
+        frame_seconds: float = FRAME_SECONDS,
+        stepped: SteppedAlarms | None = None,
+    ) -> None:
+        self.truth, self.frame_seconds, self.stepped = truth, frame_seconds, stepped
+        self.top = TopAlarms(alarm_budget(max_fa, truth.hours), shift)
+        self.starts = np.full(len(truth.data), -1)
+        self.peaks = np.zeros(len(truth.data), np.int32)
+        self._next_start = 0
+
+    def add(self, path: Path, lines: ScoreLines) -> None:
+        places = self._first_sightings(lines)
+        used = places >= 0
+        self._check_lengths(path, lines, places, used)
+        spans = np.where(used, lines.counts + self.top.shift, 0)
+        starts = self._next_start + np.cumsum(spans) - spans
+        self._next_start += int(spans.sum())
+        self.starts[places[used]] = starts[used]
+        sizes = np.diff(lines.bounds)
+        peaks = np.zeros(len(sizes), np.int32)
+        peaks[sizes > 0] = np.maximum.reduceat(lines.scores, lines.bounds[:-1][sizes > 0])
+        self.peaks[places[used]] = peaks[used]
+
+        negative = used & ~self.truth.is_positive[places]
+        wanted = negative if self.stepped else negative & (peaks > self.top.floor)
+        frames = np.repeat(wanted, sizes)
+        positions, scores = (np.repeat(starts[wanted], sizes[wanted]) + lines.frames[frames], lines.scores[frames])
+        self.top.add(positions, scores)
+        if self.stepped:
+            self.stepped.add(positions, scores, lines.counts[negative])
+
+    def _first_sightings(self, lines: ScoreLines) -> np.ndarray:
+        """Each line's place in the list, or -1. As in wekws, the first line for a key and keyword wins."""
+        place_of, ours = (
+            self.truth.places.get,
+            {word for word in set(lines.keywords) if self.truth.keyword.matches(word)},
+        )
+        pairs = zip(lines.keys, lines.keywords, strict=True)
+        places = np.array([place_of(key, -1) if word in ours else -1 for key, word in pairs], np.int64)
+        first = np.zeros(len(places), bool)
+        first[np.unique(places, return_index=True)[1]] = True
+        return np.where(first & (self.starts[places] < 0), places, -1)
+
+    def _check_lengths(self, path: Path, lines: ScoreLines, places: np.ndarray, used: np.ndarray) -> None:
+        stated, covered = self.truth.seconds[places], lines.counts * self.frame_seconds
+        if lines.unterminated and used[-1] and covered[-1] < stated[-1] - WINDOW_SECONDS - 1e-6:
+            raise cut_short(path, lines.numbers[-1])
+        for line in np.flatnonzero(used & contradicts(stated, covered + WINDOW_SECONDS - self.frame_seconds))[:1]:
+            utterance = self.truth.data.utterances[places[line]]
+            found = f"{lines.counts[line]} scores cover {covered[line]:.2f} s"
+            cause = f"{found}, but the `duration` at {self.truth.data.where(utterance)} is {stated[line]:g}"
+            remedy = "correct the duration (it is in seconds), score again, or give --frame_shift"
+            raise InputError(f"{path}:{lines.numbers[line]}: {cause}; {remedy}")
+
+    def finish(self, path: Path) -> Trials:
+        truth = self.truth
+        if missing := [truth.data.utterances[place].key for place in np.flatnonzero(self.starts < 0)]:
+            cause = f"has no {truth.keyword} line for {len(missing)} key(s) of {truth.data.path}: {some_of(missing)}"
+            remedy = "score this list again if the file is truncated, or pass --skip_unreadable if scoring did"
+            raise InputError(f"{path}: {cause}; {remedy}")
+        frames = self.top.frames()
+        return Trials(
+            truth.is_positive, truth.seconds, self.peaks, self.starts, *frames, self.top.floor, self.top.shift
+        )
+
+
+def read_trials(path: Path, tallies: Sequence[Tally]) -> list[Trials]:
+    """Read the file once for several lists of one keyword."""
+    keywords: set[str] = set()
+    for lines in read_scores(path):
+        keywords.update(lines.keywords)
+        for tally in tallies if lines.keys else ():
+            tally.add(path, lines)
+    keyword = tallies[0].truth.keyword
+    if not any(keyword.matches(word) for word in keywords):
+        found = some_of(sorted(keywords)) or "no lines"
+        raise InputError(f"{path}: has no scores for {keyword}, but {found}; correct the keyword, or {NEED_DICTIONARY}")
+    return [tally.finish(path) for tally in tallies]

@@ -1,0 +1,93 @@
+"""Stage 2: heads from pools."""
+
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+import numpy as np
+
+from wakeheads.errors import InputError
+from wakeheads.heads.head import Head
+from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup, Training
+from wakeheads.io.audio import durations
+from wakeheads.io.keywords import Keyword, canonical, positives
+from wakeheads.io.lists import DataList
+from wakeheads.io.pools import Pool, file_stem
+from wakeheads.metrics.operating_points import negative_hours
+from wakeheads.parallel import progress, worker_count
+from wakeheads.stages.load_pool import describe_origin, same_source
+
+log = logging.getLogger(__name__)
+
+
+def pool_keyword(pool: Pool, pos_label: int | None, keyword_txt: str | None) -> Keyword:
+    """The keyword that the pool records, which the arguments may only confirm; else the release's default."""
+    origin, typed = pool.index.origin, canonical(keyword_txt) if keyword_txt else None
+    name = typed if isinstance(typed, str) else None
+    if isinstance(typed, int):
+        if pos_label not in (None, typed):
+            raise InputError(f"--keyword_txt {typed} and --pos_label {pos_label} differ; give the same keyword")
+        pos_label = typed
+    if origin is None:
+        return Keyword(name or (None if keyword_txt else "<HEY_SNIPS>"), pos_label or 0)
+    if pos_label not in (None, origin.column) or (name and origin.keyword not in (None, name)):
+        cause = f"was extracted for {describe_origin(origin)}"
+        raise InputError(f"{pool.source}: {cause}; correct --pos_label and --keyword_txt, or leave them out")
+    return Keyword(origin.keyword or name, origin.column)
+
+
+def pose_problem(
+    train: Pool, dev: Pool, dev_list: DataList, keyword: Keyword, fa_target: float, training: Training
+) -> Problem:
+    ours, theirs = dev.index.origin, train.index.origin
+    if dev.index.hidden_dim != train.index.hidden_dim or (ours and theirs and not same_source(ours, theirs)):
+        cause = f"is of {describe_origin(ours)}, but {train.source} is of {describe_origin(theirs)}"
+        raise InputError(f"{dev.source}: {cause}; extract both with one backbone and keyword")
+    assert keyword.column is not None
+    pools = LabelledPool.of(train, keyword.column), LabelledPool.of(dev, keyword.column)
+    return Problem(*pools, fa_target * _dev_hours(dev, dev_list, keyword), training)
+
+
+def _dev_hours(dev: Pool, dev_list: DataList, keyword: Keyword) -> float:
+    """The negative hours of the utterances that the pool holds."""
+    labels = dict(zip(dev.index.names, dev.index.labels, strict=True))
+    absent = [key for key in dev_list.keys if file_stem(key) not in labels]
+    present = dev_list.without(absent)
+    if len(present) != len(labels):
+        raise InputError(f"{dev.source}: has utterances that {dev_list.path} lacks; name the list that it came from")
+    is_positive = positives(present, keyword)
+    in_pool = np.array([labels[file_stem(key)] == keyword.column for key in present.keys])
+    if (in_pool != is_positive).any():
+        utterance = present.utterances[int(np.argmax(in_pool != is_positive))]
+        cause = f"{dev.source} disagrees on whether {utterance.key} is {keyword}"
+        raise InputError(f"{dev_list.where(utterance)}: {cause}; correct the keyword, or extract again")
+    if absent:
+        log.warning("%s lacks %d utterance(s) of %s; their hours are left out", dev.source, len(absent), dev_list.path)
+    return negative_hours(durations(present), is_positive)
+
+
+def train_heads(wanted: Sequence[tuple[Problem, HeadChoice]], workers: int = 0) -> Iterator[tuple[int, Head]]:
+    """Each head, with its place in `wanted`, as soon as it is done."""
+    by_shuffle: dict[tuple[Problem, int], list[int]] = {}
+    for place, (problem, choice) in enumerate(wanted):
+        by_shuffle.setdefault((problem, choice.seed), []).append(place)
+    workers = worker_count(workers)
+    splits = max(workers // max(len(by_shuffle), 1), 1)  # Spare cores take a share of a seed's heads.
+    groups = [places[i::splits] for places in by_shuffle.values() for i in range(min(splits, len(places)))]
+    stop = threading.Event()
+
+    def train(places: list[int]) -> list[tuple[int, Head]]:
+        group = SeedGroup(wanted[places[0]][0], [wanted[place][1] for place in places])
+        while group.epoch < group.problem.training.epochs and not stop.is_set():
+            group.advance()
+            bar.update(len(places))
+        return list(zip(places, group.selected, strict=False))
+
+    head_epochs = sum(problem.training.epochs for problem, _ in wanted)
+    with progress("train heads", head_epochs, "epoch") as bar, ThreadPoolExecutor(workers) as pool:
+        try:
+            for done in as_completed([pool.submit(train, places) for places in groups]):
+                yield from done.result()
+        finally:
+            stop.set()

@@ -1,0 +1,1 @@
+"""The sweep engine: a recipe and lists in, tables out."""
