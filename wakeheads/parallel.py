@@ -40,6 +40,6 @@ def thread_map(work: Callable[[Item], Result], items: Iterable[Item], workers: i
         yield from in_order(lambda item: pool.submit(work, item), items, 2 * workers)
 
 
-def progress(title: str, total: int, unit: str) -> tqdm:
+def progress(title: str, total: int, unit: str, leave: bool = True) -> tqdm:
     """A bar on standard error that shows once a step has run for a second."""
-    return tqdm(desc=title, total=total, unit=unit, delay=1, mininterval=0.5, dynamic_ncols=True)
+    return tqdm(desc=title, total=total, unit=unit, leave=leave, delay=1, mininterval=0.5, dynamic_ncols=True)

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor, nn
 
+from wakeheads.backbones import depthwise
 from wakeheads.backbones.architecture import Architecture
 from wakeheads.backbones.clips import Clips
 
@@ -10,12 +11,15 @@ from wakeheads.backbones.clips import Clips
 class CausalConv(nn.Conv1d):
     """Each clip is preceded by zeros, or by the previous chunk of its stream."""
 
-    def __init__(self, channels: int, kernel_size: int, dilation: int, depthwise: bool) -> None:
-        groups = channels if depthwise else 1
+    def __init__(self, channels: int, kernel_size: int, dilation: int, per_channel: bool) -> None:
+        groups = channels if per_channel else 1
         super().__init__(channels, channels, kernel_size, dilation=dilation, groups=groups)
         self.history = (kernel_size - 1) * dilation
 
     def forward(self, x: Tensor, clips: Clips) -> Tensor:  # type: ignore[override]
+        if self.training and self.groups > 1 and depthwise.applies_to(x):
+            by_lag = self.weight[:, 0].flip(1).T
+            return depthwise.CausalDepthwise.apply(x, by_lag, self.bias, clips.time, self.dilation[0])
         rows = torch.arange(len(x), device=x.device) + self.history * clips.owner
         spaced = x.new_zeros(len(x) + self.history * len(clips.counts), x.shape[1])
         spaced = spaced.index_copy(0, rows + self.history, x)
@@ -33,14 +37,30 @@ class Pointwise(nn.Conv1d):
         return nn.functional.linear(x, self.weight[:, :, 0], self.bias)
 
 
+class Dropout(nn.Dropout):
+    """Cuts four masks from each random 64-bit word. Drawing each alone costs more than the rest of a block."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not self.training or not self.p:
+            return x
+        words = torch.empty(-(-x.numel() // 4), dtype=torch.int64, device=x.device).random_(-(2**63), None)
+        draws = words.view(torch.int16)[: x.numel()].view(x.shape)
+        kept = torch.ge(draws, min(round(self.p * 2**16), 2**16 - 1) - 2**15, out=torch.empty_like(x))
+        return x * kept.mul_(1 / (1 - self.p))
+
+
 class TcnBlock(nn.Module):
     def __init__(self, shape: Architecture, dilation: int, dropout: float) -> None:
         super().__init__()
         width, separable = shape.hidden_dim, shape.kind == "ds_tcn"
-        layers = [CausalConv(width, shape.kernel_size, dilation, separable), nn.BatchNorm1d(width), nn.ReLU()]
+        layers = [
+            CausalConv(width, shape.kernel_size, dilation, separable),
+            nn.BatchNorm1d(width),
+            nn.ReLU(inplace=True),
+        ]
         if separable:
-            layers += [Pointwise(width), nn.BatchNorm1d(width), nn.ReLU()]
-        self.cnn = nn.ModuleList([*layers, nn.Dropout(dropout)])
+            layers += [Pointwise(width), nn.BatchNorm1d(width), nn.ReLU(inplace=True)]
+        self.cnn = nn.ModuleList([*layers, Dropout(dropout)])
 
     def forward(self, x: Tensor, clips: Clips) -> Tensor:
         y = x
@@ -63,7 +83,7 @@ class Tcn(nn.Module):
 class SeparableConv(nn.Module):
     def __init__(self, width: int, kernel_size: int, dilation: int) -> None:
         super().__init__()
-        self.conv = CausalConv(width, kernel_size, dilation, depthwise=True)
+        self.conv = CausalConv(width, kernel_size, dilation, per_channel=True)
         self.bn = nn.BatchNorm1d(width)
         self.pointwise = Pointwise(width)
 
@@ -138,7 +158,7 @@ class KwsModel(nn.Module):
         super().__init__()
         self.shape = shape
         self.global_cmvn = None if norm_var is None else GlobalCmvn(shape.input_dim, norm_var)
-        projection = nn.Sequential(nn.Linear(shape.input_dim, shape.hidden_dim), nn.ReLU())
+        projection = nn.Sequential(nn.Linear(shape.input_dim, shape.hidden_dim), nn.ReLU(inplace=True))
         self.preprocessing = nn.ModuleDict({"out": projection})
         self.backbone: Gru | Mdtc | Tcn
         if shape.kind == "gru":

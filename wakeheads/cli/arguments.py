@@ -78,13 +78,17 @@ def add_skip_unreadable(parser: Parser) -> None:
     parser.switch("--skip_unreadable", "list unreadable audio and go on without it")
 
 
-def add_pass(parser: Parser) -> None:
-    parser.path("--wekws", "build the model with this wekws checkout", metavar="DIR")
+def add_compute(parser: Parser) -> None:
     parser.number("--gpu", ranged(int, -1), -1, "GPU number, or -1 for the CPU")
-    parser.number("--batch_size", POSITIVE, 16, "clips in each backbone call")
     parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
-    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the backbone on this Dask cluster")
     add_skip_unreadable(parser)
+
+
+def add_pass(parser: Parser) -> None:
+    add_compute(parser)
+    parser.path("--wekws", "build the model with this wekws checkout", metavar="DIR")
+    parser.number("--batch_size", POSITIVE, 16, "clips in each backbone call")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run the backbone on this Dask cluster")
     parser.switch("--pin_memory", "send audio to the GPU through pinned memory")
     parser.number("--prefetch", COUNT, None, "taken as wekws takes it, but read-ahead is automatic")
 

@@ -154,6 +154,28 @@ def _split_exponent(_: Any, a: Any) -> Any:
     return types.UniTuple(_vector, 2)(a), emit
 
 
+@intrinsic
+def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, at: Any, target_stride: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        def row(first: int, i: int) -> Any:
+            data = context.make_array(signature.args[first])(context, builder, args[first]).data
+            index = builder.add(args[first + 1], builder.mul(args[first + 2], args[first + 2].type(i)))
+            return builder.bitcast(builder.gep(data, [index]), _FLOATS.as_pointer())
+
+        rows = [builder.load(row(0, i), align=4, typ=_FLOATS) for i in range(LANES)]
+        for bit in (1, 2, 4, 8):  # Swap one bit of the row number with the same bit of the lane number.
+            low = _INTS([lane + LANES - bit if lane & bit else lane for lane in range(LANES)])
+            high = _INTS([lane + LANES if lane & bit else lane + bit for lane in range(LANES)])
+            rows = [
+                builder.shuffle_vector(rows[i & ~bit], rows[i | bit], high if i & bit else low) for i in range(LANES)
+            ]
+        for i, value in enumerate(rows):
+            builder.store(value, row(3, i), align=4)
+
+    if _holds(source, types.float32) and _holds(target, types.float32):
+        return types.none(source, types.intp, types.intp, target, types.intp, types.intp), emit
+
+
 def _define_operator(python_operator: Any, instruction: str) -> None:
     @intrinsic
     def apply(_: Any, a: Any, b: Any) -> Any:
@@ -176,6 +198,7 @@ load: Callable[[np.ndarray, int], Vector] = _load
 store: Callable[[np.ndarray, int, Vector], None] = _store
 element: Callable[[np.ndarray, int], float] = _element
 prefetch: Callable[[np.ndarray, int], None] = _prefetch
+transpose: Callable[[np.ndarray, int, int, np.ndarray, int, int], None] = _transpose  # 16 by 16, rows in order
 splat: Callable[[Any], Vector] = _splat
 multiply_add: Callable[[Vector, Vector, Vector], Vector] = _multiply_add
 square_root: Callable[[Vector], Vector] = _square_root

@@ -10,15 +10,19 @@ from wakeheads.compiled.vector import LANES
 from wakeheads.frontend import filters
 from wakeheads.frontend.kernels import compute_features
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.frontend.warps import Warp
 
 
 class FrontEnd:
-    """Takes float32 samples in ±1. A frame's features are the same bits however the audio is cut up."""
+    """Takes float32 samples in ±1. A frame's features are the same bits however the audio is cut up.
 
-    def __init__(self, settings: FeatureSettings) -> None:
+    With several warps, a frame holds each one's features in turn.
+    """
+
+    def __init__(self, settings: FeatureSettings, warps: Sequence[Warp | None] = (None,)) -> None:
         self.settings = settings
         self._hop, self._window = settings.hop_samples, settings.window_samples
-        self._tables = _kernel_tables(settings)
+        self._tables = _kernel_tables(settings, warps)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """(frames, dim) features of one clip."""
@@ -41,15 +45,18 @@ class FrontEnd:
 _FROM_THE_START = np.zeros(1, np.int64)
 
 
-def _kernel_tables(settings: FeatureSettings) -> tuple:
+def _kernel_tables(settings: FeatureSettings, warps: Sequence[Warp | None]) -> tuple:
     hop, n = settings.hop_samples, np.arange(settings.fft_size)
     columns = LANES + settings.window_samples // hop
     places = np.stack([n % hop * columns + n // hop, fft.input_places(settings.fft_size)], axis=1)
-    mel = filters.mel_filters(settings)
-    first_bins = (mel > 0).argmax(axis=1)
-    spans = np.stack([first_bins, first_bins + (mel > 0).sum(axis=1)], axis=1)
+    mel = np.pad(np.concatenate([filters.mel_filters(settings, warp) for warp in warps]), ((0, 0), (0, 1)))
+    first_bins, sizes = (mel > 0).argmax(axis=1), ((mel > 0).sum(axis=1) + 1) // 2 * 2  # Read in pairs.
+    weights = np.concatenate(
+        [band[first : first + size] for band, first, size in zip(mel, first_bins, sizes, strict=True)]
+    )
+    spans = np.stack([first_bins, sizes, np.cumsum(sizes) - sizes], axis=1)
     cepstra = filters.cepstral_transform(settings)
     cepstra = np.pad(cepstra, ((0, -len(cepstra) % BLOCK_ROWS), (0, 0)))
     window = filters.window(settings) * np.float32(filters.SAMPLE_SCALE)
-    constants = (settings.dim, hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
-    return (*constants, window, places, fft.twiddles(settings.fft_size), mel, spans, cepstra)
+    constants = (settings.dim, len(warps), hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
+    return (*constants, window, places, fft.twiddles(settings.fft_size), weights, spans, cepstra)

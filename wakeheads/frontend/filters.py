@@ -8,12 +8,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.frontend.settings import LOWEST_HZ, FeatureSettings
+from wakeheads.frontend.warps import Warp, exact_mel
 
 SAMPLE_SCALE = 32768.0
 PREEMPHASIS = 0.97
 LOG_FLOOR = float(np.finfo(np.float32).eps)
-LOWEST_HZ = 20.0
 LIFTER = 22
 
 # Where torch's 400-point Povey window is not correctly rounded: sample, and units in the last place.
@@ -63,10 +63,12 @@ def to_mel(hertz: np.ndarray) -> np.ndarray:
     return 1127.0 * _rounded(np.log, 1 + hertz / 700.0)
 
 
-def mel_filters(settings: FeatureSettings) -> np.ndarray:
+def mel_filters(settings: FeatureSettings, warp: Warp | None = None) -> np.ndarray:
     """(mel bins, fft_size / 2) triangles. The Nyquist bin has no weight, so it is left out."""
-    low, high = (1127.0 * np.log1p(np.array([LOWEST_HZ, settings.sample_rate / 2]) / 700.0)).tolist()
+    low, high = exact_mel(np.array([LOWEST_HZ, settings.sample_rate / 2])).tolist()
     corners = low + _count(settings.num_mel_bins + 2) * ((high - low) / (settings.num_mel_bins + 1))
+    if warp:
+        corners = warp.of_mel(corners).astype(np.float32)
     left, centre, right = corners[:-2, None], corners[1:-1, None], corners[2:, None]
     bins = to_mel(_count(settings.fft_size // 2) * (settings.sample_rate / settings.fft_size))
     return np.minimum((bins - left) / (centre - left), (right - bins) / (right - centre)).clip(min=0)

@@ -16,6 +16,7 @@ from wakeheads.compiled.vector import (
     splat,
     split_exponent,
     store,
+    transpose,
 )
 
 
@@ -47,13 +48,39 @@ def _window_frames(hops: np.ndarray, places: np.ndarray, window: np.ndarray, pre
 
 
 @inline
-def _log_mel(power: np.ndarray, filters: np.ndarray, spans: np.ndarray, floor: float, out: np.ndarray) -> None:
-    for band in range(len(filters)):
-        energy = splat(0)
-        for k in range(spans[band, 0], spans[band, 1]):
-            weight = element(filters, band * filters.shape[1] + k)
-            energy = multiply_add(load(power, k * LANES), splat(weight), energy)
-        store(out, band * LANES, _log(at_least(energy, splat(floor))))
+def _gather_hops(samples: np.ndarray, first: int, needed: int, hop: int, columns: int, hops: np.ndarray) -> None:
+    """With one hop to a column, sample n of sixteen successive frames is one contiguous vector."""
+    in_blocks = hop - hop % LANES if first + LANES * hop <= len(samples) else 0
+    for n in range(0, in_blocks, LANES):
+        transpose(samples, first + n, hop, hops, n * columns, columns)
+    for column in range(-(-needed // hop)):
+        for n in range(in_blocks if column < LANES else 0, min(hop, needed - column * hop)):
+            hops[np.uint64(n * columns + column)] = element(samples, first + column * hop + n)
+
+
+@inline
+def _log_mel(power: np.ndarray, weights: np.ndarray, spans: np.ndarray, floor: float, out: np.ndarray) -> None:
+    """A band's span is its first bin, its number of bins, and the place of its first weight."""
+    for band in range(len(spans)):
+        energy, at, weight = splat(0), spans[band, 0] * LANES, spans[band, 2]
+        for pair in range(spans[band, 1] // 2):
+            low = load(power, at + 2 * pair * LANES) * splat(element(weights, weight + 2 * pair))
+            high = load(power, at + (2 * pair + 1) * LANES)
+            energy = energy + multiply_add(high, splat(element(weights, weight + 2 * pair + 1)), low)
+        store(out, band * LANES, at_least(energy, splat(floor)))
+    for band in range(len(spans)):
+        store(out, band * LANES, _log(load(out, band * LANES)))
+
+
+@inline
+def _cepstra(log_mel: np.ndarray, transform: np.ndarray, warps: int, dim: int, out: np.ndarray) -> None:
+    bands, zero = transform.shape[1], splat(0)
+    for warp in range(warps):
+        for order in range(0, dim, BLOCK_ROWS):
+            sums = (zero, zero, zero, zero, zero, zero)
+            block = multiply_block(transform, order * bands, bands, log_mel, warp * bands * LANES, bands, sums)
+            for i in range(BLOCK_ROWS):
+                store(out, (warp * dim + order + i) * LANES, block[i])
 
 
 @kernel
@@ -62,6 +89,7 @@ def compute_features(
     starts: np.ndarray,
     counts: np.ndarray,
     dim: int,
+    warps: int,
     hop: int,
     columns: int,
     preemphasis: float,
@@ -69,40 +97,29 @@ def compute_features(
     window: np.ndarray,
     places: np.ndarray,
     turns: np.ndarray,
-    filters: np.ndarray,
+    weights: np.ndarray,
     spans: np.ndarray,
-    cepstra: np.ndarray,
+    transform: np.ndarray,
 ) -> np.ndarray:
-    """(frames, dim) features of clips that begin at `starts` and have `counts` frames."""
-    size, bands = len(places) // 2, len(filters)
-    out = np.empty((counts.sum(), dim), np.float32)
-    # With one hop to a column, sample n of sixteen successive frames is one contiguous vector.
-    hops = aligned_floats(hop * columns)
-    z, power = aligned_floats(size * PAIR), aligned_floats((size + 1) * LANES)
-    log_mel = aligned_floats(bands * LANES)
-    result = aligned_floats(len(cepstra) * LANES) if len(cepstra) else log_mel
+    """(frames, warps * dim) features of clips that begin at `starts` and have `counts` frames."""
+    size, width = len(places) // 2, warps * dim
+    out = np.empty((counts.sum() + 2 * LANES, width), np.float32)  # Whole blocks spill into the spare rows.
+    hops, z, power = aligned_floats(hop * columns), aligned_floats(size * PAIR), aligned_floats((size + 1) * LANES)
+    log_mel = aligned_floats((len(spans) + LANES) * LANES)
+    result = aligned_floats((width + LANES) * LANES) if len(transform) else log_mel
     for at in range(len(hops)):
         hops[at] = 0
     row = 0
     for clip in range(len(starts)):
         for frame in range(0, counts[clip], LANES):
             frames = min(LANES, counts[clip] - frame)
-            needed = (frames - 1) * hop + len(window)
-            for column in range(-(-needed // hop)):
-                first = starts[clip] + (frame + column) * hop
-                for n in range(min(hop, needed - column * hop)):
-                    hops[np.uint64(n * columns + column)] = element(samples, first + n)
+            _gather_hops(samples, starts[clip] + frame * hop, (frames - 1) * hop + len(window), hop, columns, hops)
             _window_frames(hops, places, window, preemphasis, z)
             power_spectrum(z, turns, power)
-            _log_mel(power, filters, spans, floor, log_mel)
-            for order in range(0, len(cepstra), BLOCK_ROWS):
-                zero = splat(0)
-                sums = (zero, zero, zero, zero, zero, zero)
-                block = multiply_block(cepstra, order * bands, bands, log_mel, 0, bands, sums)
-                for i in range(BLOCK_ROWS):
-                    store(result, (order + i) * LANES, block[i])
-            for lane in range(frames):
-                for feature in range(dim):
-                    out[np.uint64(row + lane), feature] = element(result, feature * LANES + lane)
+            _log_mel(power, weights, spans, floor, log_mel)
+            if len(transform):
+                _cepstra(log_mel, transform, warps, dim, result)
+            for block in range((width - 1) // LANES, -1, -1):  # Last first: its spill is then overwritten.
+                transpose(result, block * LANES * LANES, LANES, out, row * width + block * LANES, width)
             row += frames
-    return out
+    return out[:row]

@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+LOWEST_HZ = 20.0
+
 WindowType = Literal["povey", "hamming", "hanning", "rectangular", "blackman"]
 
 

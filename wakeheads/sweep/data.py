@@ -5,10 +5,9 @@ from functools import cached_property
 from pathlib import Path
 
 from wakeheads.errors import some_of
-from wakeheads.io.atomic import write_file
+from wakeheads.io.corpora import read_corpus
 from wakeheads.io.lists import SPLITS, DataList, find_list, read_list
-from wakeheads.stages.prepare import read_corpus
-from wakeheads.sweep.work_folder import WorkFolder, file_state, fingerprint
+from wakeheads.io.work_folder import WorkFolder, file_state, fingerprint
 
 LISTS = "lists"
 
@@ -46,8 +45,7 @@ def prepare_lists(work: WorkFolder, corpus_dir: Path, skip_unreadable: bool) -> 
     step = work.step([f"{LISTS}/{name}" for name in files], files, [file_state(u.wav or "") for u in listed])
     if not step.done or (step.result and not skip_unreadable):
         corpus.measure(skip_unreadable)
-        for name, text in corpus.files().items():
-            write_file(work.path / LISTS / name, text)
+        corpus.write(work.path / LISTS)
         step.finish(len(listed) - sum(map(len, corpus.splits.values())))
     return work.path / LISTS, step.result
 

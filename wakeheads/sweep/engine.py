@@ -15,6 +15,7 @@ from wakeheads.heads.trainer import HeadChoice
 from wakeheads.io.atomic import write_file
 from wakeheads.io.audio import UnreadableAudio, find_unreadable
 from wakeheads.io.keywords import NEED_DICTIONARY, Dictionary, Keyword, canonical, positives, read_dictionary
+from wakeheads.io.work_folder import Step, WorkFolder, file_digest, fingerprint, open_work_folder
 from wakeheads.markup import markdown_text
 from wakeheads.metrics.operating_points import caveats
 from wakeheads.parallel import progress, thread_map
@@ -28,7 +29,6 @@ from wakeheads.stages.train_heads import pose_problem, train_heads
 from wakeheads.sweep import tables
 from wakeheads.sweep.data import LISTS, Split, leaks, prepare_lists, read_splits
 from wakeheads.sweep.recipe import Recipe
-from wakeheads.sweep.work_folder import Step, WorkFolder, file_digest, fingerprint, open_work_folder
 
 log = logging.getLogger(__name__)
 

@@ -5,8 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct, field
 
-from wakeheads.bundled import bundled
-from wakeheads.errors import InputError, some_of
+from wakeheads.bundled import bundled, find_recipe
 from wakeheads.heads.candidates import DEFAULT_GATE
 from wakeheads.heads.trainer import HeadChoice, Training
 from wakeheads.io.documents import read_yaml
@@ -50,11 +49,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
 
 def read_recipe(path: Path) -> Recipe:
     """`path` may also name a bundled recipe. The recipe's own paths come back resolved."""
-    if not path.is_file():
-        names = {recipe.stem: recipe for recipe in sorted(bundled("recipes").glob("*.yaml"))}
-        if path.stem not in names or path.parent not in (Path(), Path("recipes")):
-            raise InputError(f"{path}: no such recipe; name a file or one of {some_of(list(names))}")
-        path = names[path.stem]
+    path = find_recipe(path)
     recipe = read_yaml(path, Recipe)
     checkpoint_folders = (path.parent, Path("checkpoints"), bundled("checkpoints"))
     for name in ("checkpoint", "config", "dictionary", "audit_lists"):

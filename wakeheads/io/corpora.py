@@ -11,6 +11,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from wakeheads.errors import InputError
+from wakeheads.io.atomic import write_file
 from wakeheads.io.audio import BadAudio, Source, UnreadableAudio, header_seconds, report_skipped
 from wakeheads.io.documents import local_path, read_json
 from wakeheads.io.keywords import FILLER, canonical, format_dictionary
@@ -31,6 +32,10 @@ class Corpus:
         """The text of the three lists and the dictionary, by relative path."""
         lists = {f"{split}.list": format_list(utterances) for split, utterances in self.splits.items()}
         return lists | {f"dict/{name}": text for name, text in format_dictionary(self.keywords).items()}
+
+    def write(self, folder: Path) -> None:
+        for name, text in self.files().items():
+            write_file(folder / name, text)
 
     def measure(self, skip_unreadable: bool) -> None:
         """Take each duration from the audio's header, as wekws does."""

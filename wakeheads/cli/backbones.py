@@ -1,0 +1,112 @@
+"""Getting data and a backbone."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from wakeheads.cli.arguments import COUNT, POSITIVE, Arguments, Parser, add_command, add_compute, add_skip_unreadable
+
+if TYPE_CHECKING:
+    from wakeheads.training.job import RunOptions
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(commands, "prepare", prepare)
+    parser.path("corpus", "Hey Snips or Mobvoi as unpacked, or a folder for each keyword and one named `other`")
+    parser.path("--out_dir", "an empty or absent folder for the lists and the dictionary", True)
+    add_skip_unreadable(parser)
+
+    parser = add_command(commands, "synth", synth)
+    parser.add_argument("phrases", nargs="+", metavar="phrase", help='a wake word, such as "hey atlas"')
+    parser.path("--out_dir", "an empty or absent folder (default: data/ and the first phrase)")
+    parser.add_argument(
+        "--voices", nargs="+", help="Piper voices by name, or folders or files of them (default: three)"
+    )
+    parser.path("--sentences", "a text file of sentences without the phrase (default: English ones)")
+    parser.number("--takes", POSITIVE, 120, "times each phrase is spoken; near-misses and sentences scale with it")
+    parser.number("--copies", POSITIVE, 8, "clips made from each take, in different voices, rooms and noise")
+    parser.number("--seed", COUNT, 1, "seeds the texts and the changes; Piper's own variation has no seed")
+
+    parser = add_command(commands, "train", train)
+    parser.path("--config", "a wekws config, or the name of a bundled one", default=Path("ds_tcn"))
+    add_training(parser)
+    parser.path("--dict", "the keywords and their columns (default: dict beside the train list, or else its labels)")
+    parser.number("--min_duration", COUNT, 50, "the first frame at which a keyword may peak")
+
+
+def add_training(parser: Parser) -> None:
+    parser.path("--lists", "holds train.list and dev.list, in place of the next two", metavar="DIR")
+    parser.add_argument("--train_data", "--train_list", type=Path, help="the train list")
+    parser.add_argument("--cv_data", "--dev_list", type=Path, help="the dev list")
+    parser.path("--model_dir", "gets final.pt and config.yaml; run again with the same folder to resume", True)
+    parser.number("--max_epoch", POSITIVE, None, "epochs, in place of the config's")
+    parser.number("--seed", COUNT, 1, "seeds the start, the order and the augmentation")
+    parser.path("--noise", "a list or folder of noises (default: synthetic noise, and the list's other audio)")
+    parser.path("--reverb", "a list or folder of room responses (default: synthetic rooms)")
+    add_compute(parser)
+
+
+def training_lists(arguments: Arguments) -> list[Path]:
+    from wakeheads.errors import InputError
+    from wakeheads.io.lists import find_list
+
+    given = {"train": arguments.train_data, "dev": arguments.cv_data}
+    if not arguments.lists and not all(given.values()):
+        raise InputError("give --lists, or both --train_data and --cv_data")
+    return [path or find_list(arguments.lists, split) for split, path in given.items()]
+
+
+def run_options(arguments: Arguments) -> "RunOptions":
+    from dataclasses import fields
+
+    from wakeheads.training.job import RunOptions
+
+    return RunOptions(
+        **{field.name: getattr(arguments, field.name) for field in fields(RunOptions) if field.name in arguments}
+    )
+
+
+def _report(folder: Path, corpus: Any) -> None:
+    for split, utterances in corpus.splits.items():
+        hours = sum(utterance.duration for utterance in utterances) / 3600
+        print(f"{folder / split}.list: {len(utterances)} clips, {hours:.2f} h")
+
+
+def prepare(arguments: Arguments) -> None:
+    """Write lists and a dictionary for a corpus or for folders of recordings."""
+    from wakeheads.io.atomic import atomic_folder
+    from wakeheads.io.corpora import read_corpus
+
+    corpus = read_corpus(arguments.corpus)
+    with atomic_folder(arguments.out_dir) as folder:
+        corpus.measure(arguments.skip_unreadable)
+        corpus.write(folder)
+    _report(arguments.out_dir, corpus)
+
+
+def synth(arguments: Arguments) -> None:
+    """Make a labelled corpus for any phrase with Piper's text-to-speech voices."""
+    import re
+
+    from wakeheads.synthesis.corpus import synthesise
+
+    folder = arguments.out_dir or Path("data", re.sub(r"\W+", "_", arguments.phrases[0].lower()))
+    sizes = (arguments.takes, arguments.copies, arguments.seed)
+    _report(folder, synthesise(arguments.phrases, folder, arguments.voices, arguments.sentences, *sizes))
+
+
+def train(arguments: Arguments) -> None:
+    """Train a DS-TCN, TCN, MDTC or GRU backbone that wekws can load too."""
+    from wakeheads.backbones.config import Config
+    from wakeheads.bundled import find_recipe
+    from wakeheads.io.keywords import Dictionary, read_dictionary
+    from wakeheads.io.lists import read_list
+    from wakeheads.stages.train_backbone import train_backbone
+
+    config = Config(find_recipe(arguments.config, "backbones"))
+    train_list, dev_list = map(read_list, training_lists(arguments))
+    beside = (arguments.lists or train_list.path.parent) / "dict"
+    dictionary = read_dictionary(arguments.dict or beside) if arguments.dict or beside.is_dir() else Dictionary()
+    train_backbone(
+        config, train_list, dev_list, dictionary, arguments.model_dir, arguments.min_duration, run_options(arguments)
+    )
+    print(arguments.model_dir / "final.pt")

@@ -1,0 +1,1 @@
+"""A labelled corpus for any phrase, from text-to-speech."""

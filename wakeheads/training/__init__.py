@@ -1,0 +1,1 @@
+"""Augmentation, losses, and the one training loop that every network uses."""
