@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from pathlib import Path
 
 MAX_NAMED = 20
 
@@ -14,6 +15,11 @@ def some_of(names: Sequence[str], separator: str = ", ") -> str:
     """The first few names and a count of the rest."""
     rest = f"{separator}and {len(names) - MAX_NAMED} more" if len(names) > MAX_NAMED else ""
     return separator.join(names[:MAX_NAMED]) + rest
+
+
+def check_version(path: Path, found: object, supported: int) -> None:
+    if not isinstance(found, int) or found > supported:
+        raise InputError(f"{path}: has format version {found}, newer than this release reads; upgrade wakeheads")
 
 
 @contextmanager

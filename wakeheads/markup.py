@@ -1,7 +1,9 @@
 """Tables in Markdown, LaTeX and spreadsheets, in which users' text stays text."""
 
+import csv
+import io
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 Grid = Sequence[Sequence[str]]  # The first row holds the headings.
 
@@ -31,7 +33,15 @@ def spreadsheet_text(text: str) -> str:
     return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
 
 
-def markdown_table(caption: str, grid: Grid, labels: int = 2) -> str:
+def csv_table(rows: Sequence[Mapping[str, object]]) -> str:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def markdown_table(caption: str, grid: Grid, labels: int = 2, notes: Sequence[str] = ()) -> str:
     """The first `labels` columns are set left, and the rest right."""
     rows = [[markdown_text(cell) for cell in row] for row in grid]
     widths = [max(3, *map(len, column)) for column in zip(*rows, strict=True)]
@@ -40,10 +50,11 @@ def markdown_table(caption: str, grid: Grid, labels: int = 2) -> str:
         " | ".join(cell.ljust(widths[i]) if i < labels else cell.rjust(widths[i]) for i, cell in enumerate(row))
         for row in rows
     )
-    return f"{markdown_text(caption)}\n\n" + "".join(f"| {line} |\n" for line in lines)
+    table = "".join(f"| {line} |\n" for line in lines)
+    return f"{markdown_text(caption)}\n\n{table}" + "".join(f"\nNote: {markdown_text(note)}\n" for note in notes)
 
 
-def latex_table(caption: str, grid: Grid, labels: int = 2) -> str:
+def latex_table(caption: str, grid: Grid, labels: int = 2, notes: Sequence[str] = ()) -> str:
     heading, *body = (" & ".join(map(latex_text, row)) + r" \\" for row in grid)
     alignment = "l" * labels + "r" * (len(grid[0]) - labels)
     opening = [
@@ -52,4 +63,5 @@ def latex_table(caption: str, grid: Grid, labels: int = 2) -> str:
         rf"\caption{{{latex_text(caption)}}}",
         rf"\begin{{tabular}}{{{alignment}}}",
     ]
-    return "\n".join([*opening, r"\hline", heading, r"\hline", *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+    closing = [r"\end{tabular}", *(rf"\par\small {latex_text(note)}" for note in notes), r"\end{table}", ""]
+    return "\n".join([*opening, r"\hline", heading, r"\hline", *body, r"\hline", *closing])

@@ -1,6 +1,7 @@
 """A wekws checkpoint, and what its tensors say about the model and its front end."""
 
 import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -10,14 +11,22 @@ import torch
 from wakeheads.backbones.architecture import infer_architecture
 from wakeheads.backbones.config import Config
 from wakeheads.backbones.modules import KwsModel
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.inference.text_keyword import TextKeywords, Trellis
 from wakeheads.io.torch_files import load_torch_file
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
+KEYWORDS, KEYWORDS_VERSION = "text_keywords.", 1
 MAX_HISTORY = 2**14  # Frames that one convolution may look back.
 LOWEST_MEAN_LOG_MEL = -3.0  # Speech averages 8 to 16 at ±32768, and 20.8 less at ±1.
+
+
+def keyword_tensors(trellises: Sequence[Trellis]) -> dict[str, torch.Tensor]:
+    """What turns a phoneme model's checkpoint into a backbone for typed keywords."""
+    arrays = {f"{i}.{name}": array for i, trellis in enumerate(trellises) for name, array in trellis._asdict().items()}
+    return {KEYWORDS + name: torch.tensor(value) for name, value in {**arrays, "version": KEYWORDS_VERSION}.items()}
 
 
 class Checkpoint:
@@ -38,6 +47,21 @@ class Checkpoint:
             if not name.endswith("num_batches_tracked"):
                 digest.update(name.encode() + self.state[name].detach().float().numpy().tobytes())
         return digest.hexdigest()[:16]
+
+    def text_keywords(self) -> TextKeywords | None:
+        if f"{KEYWORDS}version" not in self.state:
+            return None
+        check_version(self.path, self.state[f"{KEYWORDS}version"].item(), KEYWORDS_VERSION)
+        trellises: list[Trellis] = []
+        try:
+            while f"{KEYWORDS}{len(trellises)}.labels" in self.state:
+                trellises.append(
+                    Trellis(*(self.state[f"{KEYWORDS}{len(trellises)}.{name}"].numpy() for name in Trellis._fields))
+                )
+                trellises[-1].check(len(self.state["classifier.linear.weight"]))
+        except (KeyError, ValueError):
+            raise InputError(f"{self.path}: a keyword's graph is damaged; make the backbone again") from None
+        return TextKeywords(trellises)
 
     def front_end(self, config: Config | None) -> FeatureSettings:
         """The config's front end if it fits the CMVN; without a config, the stock one that does."""
@@ -78,7 +102,9 @@ class Checkpoint:
 
     def load_into(self, model: Module, remedy: str) -> Module:
         try:
-            model.load_state_dict(self.state)
+            model.load_state_dict(
+                {name: tensor for name, tensor in self.state.items() if not name.startswith(KEYWORDS)}
+            )
         except RuntimeError as error:
             detail = " ".join(str(error).split("\n", 1)[-1].split())[:200]
             raise InputError(f"{self.path}: does not fit the model ({detail}); {remedy}") from None

@@ -74,17 +74,15 @@ class _Sections(Struct):
 
 
 class Config:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, criterion: str = "max_pooling") -> None:
         self.path, self.raw = path, read_yaml(path, dict[str, Any])
         sections = convert(self.raw, _Sections, path)
         self.model, data = sections.model, sections.dataset_conf
-        criterion = sections.training_config.get("criterion", "max_pooling")
-        if (
-            criterion != "max_pooling"
-            or self.model.backbone.type == "fsmn"
-            or self.model.activation
-            or self.model.classifier
-        ):
+        stated = sections.training_config.get("criterion", "max_pooling")
+        if stated != criterion and "gtc" in (stated, criterion):
+            remedy = "set it under training_config" if criterion == "gtc" else "see `wakeheads phonemes keyword`"
+            raise InputError(f"{path}: its criterion is {stated}, not {criterion}; {remedy}")
+        if stated != criterion or self.model.backbone.type == "fsmn" or self.model.activation or self.model.classifier:
             cause = "a CTC, FSMN or whole-clip model gives no posterior per frame and keyword"
             raise InputError(f"{path}: {cause}; use a max-pooling DS-TCN, TCN, MDTC or GRU")
         if data.context_expansion or data.frame_skip != 1:

@@ -12,7 +12,7 @@ from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.frontend import filters
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.inference.engine import NO_SAMPLES, Stream
+from wakeheads.inference.engine import NO_SAMPLES, Readout, Sigmoid, Stream
 
 
 def choose_device(gpu: int) -> torch.device:
@@ -49,29 +49,33 @@ class TorchFrontEnd:
 
 
 class TorchEngine:
-    def __init__(self, model: KwsModel, front_end: TorchFrontEnd) -> None:
+    def __init__(self, model: KwsModel, front_end: TorchFrontEnd, readout: Readout | None = None) -> None:
         self.model, self.front_end, self.settings = model.to(front_end.device), front_end, front_end.settings
-        self.hidden_dim, self.outputs = model.shape.hidden_dim, model.shape.output_dim
+        self.readout: Readout = readout or Sigmoid(model.shape.output_dim)
+        self.hidden_dim, self.outputs = model.shape.hidden_dim, self.readout.outputs
 
-    def batch(
-        self, clips: Sequence[np.ndarray], cache: dict | None = None
+    def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self._run(clips, None, self.readout.new_state())
+
+    def _run(
+        self, clips: Sequence[np.ndarray], cache: dict | None, state: object
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         with torch.inference_mode():
             features, layout = self.front_end(clips)
-            layout.cache = cache
-            logits, hidden = torch.zeros(0, self.outputs), torch.zeros(0, self.hidden_dim)
+            layout.cache, counts = cache, layout.counts.numpy()
+            logits, hidden = torch.zeros(0, self.model.shape.output_dim), torch.zeros(0, self.hidden_dim)
             if len(features):
                 logits, hidden = self.model(features, layout)
-            return logits.sigmoid().cpu().numpy(), pad_columns(hidden.cpu().numpy()), layout.counts.numpy()
+            return self.readout(logits.cpu().numpy(), counts, state), pad_columns(hidden.cpu().numpy()), counts
 
     def stream(self) -> Stream:
         cache: dict = {}
-        unused = NO_SAMPLES
+        state, unused = self.readout.new_state(), NO_SAMPLES
 
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nonlocal unused
             samples = np.concatenate((unused, samples))
-            posteriors, hidden, _ = self.batch([samples], cache)
+            posteriors, hidden, _ = self._run([samples], cache, state)
             unused = samples[len(posteriors) * self.settings.hop_samples :]
             return posteriors, hidden
 

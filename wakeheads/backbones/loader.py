@@ -10,7 +10,7 @@ from wakeheads.backbones.config import Config
 from wakeheads.backbones.device import TorchEngine, TorchFrontEnd, choose_device
 from wakeheads.backbones.fold import fold
 from wakeheads.errors import InputError
-from wakeheads.inference.engine import CompiledEngine, Engine
+from wakeheads.inference.engine import CompiledEngine, Engine, Readout
 from wakeheads.io.keywords import Dictionary, Keyword, find_dictionary
 from wakeheads.io.pools import Origin
 
@@ -30,6 +30,15 @@ class Backbone:
         return Origin(self.digest, self.front_end, keyword.name, keyword.column, gate)
 
 
+def build_engine(
+    weights: Checkpoint, config: Config | None, readout: Readout | None, gpu: int, pin_memory: bool = False
+) -> Engine:
+    settings, model = weights.front_end(config), weights.model(config)
+    if gpu >= 0:
+        return TorchEngine(model, TorchFrontEnd(settings, choose_device(gpu), pin_memory), readout)
+    return CompiledEngine(settings, fold(model), readout)
+
+
 def load_backbone(
     checkpoint: Path,
     config: Path | None = None,
@@ -42,17 +51,16 @@ def load_backbone(
     device, weights = choose_device(gpu), Checkpoint(checkpoint)
     if config is None and (beside := checkpoint.with_name("config.yaml")).is_file():
         config = beside
-    conf = Config(config) if config else None
+    readout = weights.text_keywords()
+    conf = Config(config, "gtc" if readout else "max_pooling") if config else None
     settings = weights.front_end(conf)
     engine: Engine
     if wekws:
-        if conf is None:
-            raise InputError(f"{checkpoint}: --wekws builds the model from its config; pass --config")
+        if conf is None or readout:
+            raise InputError(f"{checkpoint}: --wekws builds a max-pooling model from its config; pass both")
         engine = CheckoutEngine(build_with_checkout(wekws, weights, conf, settings.dim), settings, device, wekws)
-    elif gpu >= 0:
-        engine = TorchEngine(weights.model(conf), TorchFrontEnd(settings, device, pin_memory))
     else:
-        engine = CompiledEngine(settings, fold(weights.model(conf)))
+        engine = build_engine(weights, conf, readout, gpu, pin_memory)
     if conf is None:
         log.info("%s has no config: taking %s, and variance normalisation", checkpoint, settings)
     front_end = f"{settings}{'' if conf is None or conf.model.cmvn.norm_var else ', no norm_var'}"

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from wakeheads.cli import backbones, pipeline, sweeps
+from wakeheads.cli import backbones, commands, phonemes, pipeline, sweeps
 from wakeheads.cli.arguments import Parser
 from wakeheads.errors import InputError
 
@@ -14,9 +14,9 @@ EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
 
 def build_parser() -> Parser:
     parser = Parser(prog="wakeheads", description="Heads that make wake-word detectors miss less.")
-    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (sweeps, backbones, pipeline):
-        group.add_commands(commands)
+    registry = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for group in (sweeps, backbones, pipeline, commands, phonemes):
+        group.add_commands(registry)
     return parser
 
 

@@ -46,6 +46,11 @@ def add_command(commands: Any, name: str, run: Callable[[Arguments], None], *ali
     return parser
 
 
+def add_group(commands: Any, name: str, summary: str) -> Any:
+    parser = commands.add_parser(name, help=summary, description=summary)
+    return parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+
 def ranged(kind: type, low: float, high: float = 2**31) -> Callable[[str], float]:
     def parse(text: str) -> float:
         try:

@@ -38,6 +38,10 @@ def add_training(parser: Parser) -> None:
     parser.add_argument("--train_data", "--train_list", type=Path, help="the train list")
     parser.add_argument("--cv_data", "--dev_list", type=Path, help="the dev list")
     parser.path("--model_dir", "gets final.pt and config.yaml; run again with the same folder to resume", True)
+    add_run_options(parser)
+
+
+def add_run_options(parser: Parser) -> None:
     parser.number("--max_epoch", POSITIVE, None, "epochs, in place of the config's")
     parser.number("--seed", COUNT, 1, "seeds the start, the order and the augmentation")
     parser.path("--noise", "a list or folder of noises (default: synthetic noise, and the list's other audio)")

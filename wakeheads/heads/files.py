@@ -6,10 +6,10 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, check_version
 from wakeheads.heads.features import VARIANTS
 from wakeheads.heads.head import Head
-from wakeheads.io.pools import Origin, check_version
+from wakeheads.io.pools import Origin
 from wakeheads.io.torch_files import load_torch_file, save_torch_file
 
 FORMAT_VERSION = 1

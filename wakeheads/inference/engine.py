@@ -1,7 +1,8 @@
 """Samples to posteriors and hidden states: the interface, and its compiled CPU form."""
 
 from collections.abc import Callable, Sequence
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -30,23 +31,49 @@ class Engine(Protocol):
         """A function from one utterance's next samples to its next frames; None if it must come whole."""
 
 
+class Readout(Protocol):
+    """Logits to posteriors, for clips laid end to end. The first clip continues `state`."""
+
+    outputs: int
+
+    def new_state(self) -> Any: ...
+
+    def __call__(self, logits: np.ndarray, counts: np.ndarray, state: Any) -> np.ndarray: ...
+
+
+@dataclass
+class Sigmoid:
+    outputs: int
+
+    def new_state(self) -> None:
+        return None
+
+    def __call__(self, logits: np.ndarray, counts: np.ndarray, state: None) -> np.ndarray:
+        return sigmoid(logits)
+
+
 class CompiledEngine:
-    def __init__(self, settings: FeatureSettings, layers: Sequence[Layer]) -> None:
+    def __init__(self, settings: FeatureSettings, layers: Sequence[Layer], readout: Readout | None = None) -> None:
         self.settings, self.front_end, self.network = settings, FrontEnd(settings), Network(layers)
-        self.hidden_dim, self.outputs = self.network.hidden_dim, self.network.outputs
+        self.readout = readout or Sigmoid(self.network.outputs)
+        self.hidden_dim, self.outputs = self.network.hidden_dim, self.readout.outputs
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, counts = self.front_end.batch(clips)
-        logits, hidden = self.network.batch(features, counts)
-        return sigmoid(logits), hidden, counts
+        return *self.from_features(features, counts), counts
+
+    def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        logits, hidden = self.network.run(features, counts, self.network.new_cache())
+        return self.readout(logits, counts, self.readout.new_state()), hidden
 
     def stream(self) -> Stream:
-        cache, unused = self.network.new_cache(), NO_SAMPLES
+        cache, state, unused = self.network.new_cache(), self.readout.new_state(), NO_SAMPLES
 
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nonlocal unused
             features, unused = self.front_end.chunk(np.concatenate((unused, samples)))
-            logits, hidden = self.network.chunk(features, cache)
-            return sigmoid(logits), hidden
+            counts = np.array([len(features)])
+            logits, hidden = self.network.run(features, counts, cache)
+            return self.readout(logits, counts, state), hidden
 
         return advance

@@ -110,20 +110,19 @@ def run_layers(
     features: np.ndarray,
     counts: np.ndarray,
     cache: np.ndarray,
-    resume: bool,
     steps: np.ndarray,
     parameters: np.ndarray,
     scratch_size: int,
     outputs: int,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Logits and padded hidden states of clips with `counts` frames. `resume` keeps what `cache` holds."""
+    """Logits and padded hidden states of clips with `counts` frames. The first continues from `cache`."""
     first, last = steps[0], steps[-1]
     logits = np.empty((len(features), outputs), np.float32)
     hidden = np.empty((len(features), last.source_width), np.float32)
     scratch = aligned_floats(scratch_size)
     done = 0
-    for count in counts:
-        if not resume:
+    for clip, count in enumerate(counts):
+        if clip:
             for at in range(len(cache) // LANES):
                 store(cache, at * LANES, splat(0))
         for start in range(0, count, TILE):

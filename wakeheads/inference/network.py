@@ -47,13 +47,12 @@ class Network:
         cache[:] = 0
         return cache
 
-    def batch(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(frames, outputs) logits and (frames, padded H) hidden states of clips laid end to end."""
-        return run_layers(features, counts, self.new_cache(), False, *self._program)
+    def run(self, features: np.ndarray, counts: np.ndarray, cache: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(frames, outputs) logits and (frames, padded H) hidden states of clips laid end to end.
 
-    def chunk(self, features: np.ndarray, cache: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The same for the next frames of a stream. Updates `cache`."""
-        return run_layers(features, np.array([len(features)]), cache, True, *self._program)
+        The first clip continues from `cache`, and the last leaves its state there.
+        """
+        return run_layers(features, counts, cache, *self._program)
 
 
 def _assign_slots(layers: Sequence[Layer]) -> list[int]:

@@ -31,6 +31,7 @@ class Utterance(msgspec.Struct, omit_defaults=True, gc=False):
     start: Seconds | None = None
     end: Seconds | None = None
     spk: str | int | None = None
+    phones: str | None = None
     line: int = 0
 
 

@@ -14,7 +14,7 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, check_version
 from wakeheads.io.lists import DataList, Utterance
 
 FORMAT_VERSION = 1
@@ -144,11 +144,6 @@ def _parse_header(header: bytes) -> tuple[tuple[int, ...], bool, np.dtype]:
     file = io.BytesIO(header)
     np.lib.format.read_magic(file)
     return np.lib.format.read_array_header_1_0(file)
-
-
-def check_version(path: Path, found: object, supported: int) -> None:
-    if not isinstance(found, int) or found > supported:
-        raise InputError(f"{path}: has format version {found}, newer than this release reads; upgrade wakeheads")
 
 
 def finish_packed(file: BinaryIO, index: PoolIndex) -> None:

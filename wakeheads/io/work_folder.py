@@ -11,10 +11,9 @@ from typing import Any
 import filelock
 import msgspec
 
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, check_version
 from wakeheads.io.atomic import remove_partials, write_file
 from wakeheads.io.documents import read_json
-from wakeheads.io.pools import check_version
 
 FORMAT_VERSION = 1
 MARKER, LOCK, STAMPS = "wakeheads.json", ".wakeheads.lock", "steps"

@@ -1,13 +1,11 @@
 """A sweep's results as the summary file, CSV, Markdown and LaTeX."""
 
-import csv
-import io
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wakeheads.io.score_kernels import ONE
-from wakeheads.markup import latex_table, markdown_table, spreadsheet_text
+from wakeheads.markup import csv_table, latex_table, markdown_table, spreadsheet_text
 from wakeheads.metrics.operating_points import OperatingPoint
 
 FULL = "full"
@@ -59,11 +57,7 @@ def as_csv(results: Sequence[Result]) -> str:
         }
         for result in results
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, list(rows[0]), lineterminator="\n")
-    writer.writeheader()
-    writer.writerows(rows)
-    return text.getvalue()
+    return csv_table(rows)
 
 
 def _mean_and_std(values: Sequence[float], digits: int) -> str:

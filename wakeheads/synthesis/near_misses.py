@@ -28,7 +28,7 @@ def near_miss(phrase: str, other_word: str, random: np.random.Generator) -> str:
     if kind == 0:
         return " ".join(_rhyme(word, random) for word in words)
     if len(words) > 1:
-        cut = random.integers(1, len(words))
+        cut = int(random.integers(1, len(words)))
         start, end, joint = " ".join(words[:cut]), " ".join(words[cut:]), " "
     else:
         own = sounds(phrase)

@@ -36,7 +36,9 @@ class Voice:
         speaker = int(random.integers(speakers)) if speakers > 1 else None
         pace, tone, rhythm = random.uniform([0.75, 0.4, 0.5], [1.35, 0.9, 1.0]).tolist()
         settings = self._settings(speaker, length_scale=pace, noise_scale=tone, noise_w_scale=rhythm)
-        samples = np.ravel(self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(list(phonemes)), settings))
+        samples = np.asarray(
+            self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(list(phonemes)), settings)
+        ).ravel()
         samples = soxr.resample(samples, self._voice.config.sample_rate, RATE)
         return samples / max(np.abs(samples).max(), 1e-3), self.name if speaker is None else f"{self.name}-{speaker}"
 

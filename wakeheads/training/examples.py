@@ -55,7 +55,7 @@ class Examples:
         if len(self.front_ends) == 1:
             return self.front_ends[0]
         drawn = np.random.default_rng([seed, epoch, 1]).integers(len(self.front_ends))
-        return self.front_ends[UNWARPED if is_last else drawn]
+        return self.front_ends[UNWARPED if is_last else int(drawn)]
 
     def load(
         self, clips: np.ndarray, front_end: FrontEnd, seed: Sequence[int], device: torch.device, run: Callable = map

@@ -4,7 +4,6 @@ import copy
 import json
 import logging
 from collections.abc import Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,15 +17,12 @@ from wakeheads.backbones.config import Config
 from wakeheads.backbones.modules import GlobalCmvn, KwsModel
 from wakeheads.errors import InputError
 from wakeheads.frontend.warps import WarpFamily
-from wakeheads.io.atomic import write_file
 from wakeheads.io.documents import convert
 from wakeheads.io.lists import DataList
-from wakeheads.io.work_folder import open_work_folder
 from wakeheads.training.augment import Augmentation, Augmenter, Sounds
 from wakeheads.training.examples import Examples, front_ends
-from wakeheads.training.loop import EPOCHS, FINAL, RESUME, Loss, Plan, Positive, Trainer
+from wakeheads.training.loop import Loss, Plan, Positive, train_in_folder
 from wakeheads.training.recordings import Recordings, read_sounds
-from wakeheads.training.team import join_team
 
 log = logging.getLogger(__name__)
 
@@ -102,7 +98,9 @@ class Job:
         """Train on recordings and their targets. The folder gets `files`, the config, the CMVN and final.pt."""
         config, options, settings = self.config, self.options, self.config.features
         extras = [read_sounds(path, settings.sample_rate) if path else None for path in (options.noise, options.reverb)]
-        augmenter = Augmenter(self.augmentation, settings.sample_rate, others, *(e and e.sounds() for e in extras))
+        augmenter = Augmenter(
+            self.augmentation, settings.sample_rate, others, *(e.sounds() if e else None for e in extras)
+        )
         train_set = Examples(*train, front_ends(settings, self.warps), augmenter, config.dither)
         dev_set = Examples(*dev, front_ends(settings, None))
         for examples in (train_set, dev_set):
@@ -118,14 +116,9 @@ class Job:
         files = {**files, CMVN: set_cmvn(model.global_cmvn, train_set), CONFIG: self._saved_config(folder, outputs)}
         settled = {name: config.raw[name] for name in ("dataset_conf", "model")}
         identity = (identity, settled, [extra and extra.fingerprint() for extra in extras])
-        with (
-            join_team(options.gpu) as team,
-            open_work_folder(folder, "a training", [*files, FINAL, RESUME, EPOCHS]) if team.leads else nullcontext(),
-        ):
-            trainer = Trainer(model, loss, train_set, dev_set, self.plan, folder, identity, team, options.num_workers)
-            for name, text in files.items() if team.leads else ():
-                write_file(folder / name, text)
-            trainer.run()
+        train_in_folder(
+            model, loss, train_set, dev_set, self.plan, folder, files, identity, options.gpu, options.num_workers
+        )
         return model.eval()
 
     def _saved_config(self, folder: Path, outputs: int) -> str:

@@ -15,13 +15,13 @@ import torch
 from msgspec import Meta, Struct, structs
 from torch import Tensor, nn
 
-from wakeheads.errors import InputError
-from wakeheads.io.pools import check_version
+from wakeheads.errors import InputError, check_version
+from wakeheads.io.atomic import write_file
 from wakeheads.io.torch_files import load_torch_file, save_torch_file
-from wakeheads.io.work_folder import fingerprint
+from wakeheads.io.work_folder import fingerprint, open_work_folder
 from wakeheads.parallel import in_order, progress, worker_count
 from wakeheads.training.examples import Batch, Examples
-from wakeheads.training.team import Team
+from wakeheads.training.team import Team, join_team
 
 log = logging.getLogger(__name__)
 
@@ -191,6 +191,27 @@ class Trainer:
             name: torch.stack([state[name] for state in states]).double().mean(0).to(tensor.dtype)
             for name, tensor in states[0].items()
         }
+
+
+def train_in_folder(
+    model: nn.Module,
+    loss: Loss,
+    train: Examples,
+    dev: Examples,
+    plan: Plan,
+    folder: Path,
+    files: dict[str, str],
+    identity: Any,
+    gpu: int,
+    workers: int,
+) -> None:
+    """Train or resume, alone or under torchrun. The folder gets `files` and final.pt."""
+    names = [*files, FINAL, RESUME, EPOCHS]
+    with join_team(gpu) as team, open_work_folder(folder, "a training", names) if team.leads else nullcontext():
+        trainer = Trainer(model, loss, train, dev, plan, folder, identity, team, workers)
+        for name, text in files.items() if team.leads else ():
+            write_file(folder / name, text)
+        trainer.run()
 
 
 def _cosine(done: float) -> float:

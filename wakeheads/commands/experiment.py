@@ -1,0 +1,56 @@
+"""A recipe's grid of classifiers, methods and seeds. A finished run is not repeated, and a killed one resumes."""
+
+import logging
+from itertools import product
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, field, structs
+
+from wakeheads.backbones.device import choose_device
+from wakeheads.commands.classifiers import build_classifier
+from wakeheads.commands.dataset import SpeechCommands
+from wakeheads.commands.results import FILES, write_results
+from wakeheads.commands.runs import Outcome, Settings, Training, evaluate_classifier, train_classifier
+from wakeheads.io.atomic import write_file
+from wakeheads.io.documents import read_json
+from wakeheads.io.work_folder import open_work_folder
+
+log = logging.getLogger(__name__)
+
+
+class Recipe(Settings):
+    """Without `words`, every word of the folder is a class."""
+
+    words: list[str] = []
+    classifiers: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["tc-resnet8"])
+    trainings: Annotated[list[Training], Meta(min_length=1)] = field(
+        default_factory=lambda: ["baseline", "warped", "concatenated", "control"]
+    )
+    seeds: Annotated[list[Annotated[int, Meta(ge=0, le=2**31)]], Meta(min_length=1)] = field(
+        default_factory=lambda: [1]
+    )
+
+    def settings(self, seed: int) -> Settings:
+        return Settings(structs.replace(self.plan, seed=seed), self.label_smoothing, self.warp, self.augmentation)
+
+
+def run_experiment(recipe: Recipe, data: SpeechCommands, work_dir: Path, gpu: int = -1) -> str:
+    """Returns the tables as Markdown."""
+    device = choose_device(gpu)
+    for classifier in recipe.classifiers:
+        build_classifier(classifier, len(data.words))
+    outcomes: dict[tuple[str, Training], dict[int, Outcome]] = {}
+    with open_work_folder(work_dir, "a commands experiment", ["runs", "outcomes", *FILES]) as work:
+        for seed, classifier, training in product(recipe.seeds, recipe.classifiers, recipe.trainings):
+            name, settings = f"{classifier}_{training}_seed{seed}", recipe.settings(seed)
+            step = work.step([f"outcomes/{name}.json"], settings, data.fingerprint)
+            if not step.done or (step.result and not data.skip_unreadable):
+                log.info("%s", name)
+                folder = work_dir / "runs" / f"{name}_{step.inputs[:8]}"  # Other settings start afresh.
+                train_classifier(data, classifier, training, settings, folder, gpu)
+                write_file(step.path, msgspec.json.encode(evaluate_classifier(data, folder, device)))
+                step.finish([key for split in data.lists for key in data.labelled(split)[0].skipped])
+            outcomes.setdefault((classifier, training), {})[seed] = read_json(step.path, Outcome)
+        return write_results(outcomes, data.words, work_dir)
