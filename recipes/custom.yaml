@@ -1,2 +1,3 @@
-# Table 1's grid for your own backbone: pass --checkpoint. The keywords are its dictionary's.
+# Table 1's grid and the fitted head for your own backbone: pass --checkpoint. The keywords are its dictionary's.
 name: custom
+fit: true

@@ -4,8 +4,16 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 Grid = Sequence[Sequence[str]]  # The first row holds the headings.
+
+
+class Table(NamedTuple):
+    caption: str
+    grid: Grid
+    labels: int  # How many columns, from the left, hold names rather than figures.
+
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

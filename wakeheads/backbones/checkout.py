@@ -18,6 +18,7 @@ from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.inference.engine import UNBOUNDED_REACH
 
 PROBE_FRAMES = 100
 
@@ -64,7 +65,7 @@ class CheckoutEngine:
         except Exception as error:
             cause = f"its model gives no posterior and hidden state for each frame ({error!r})"
             raise InputError(f"{folder}: {cause}; see PATCH_wekws_feature_extraction.md") from None
-        self.hidden_dim, self.outputs = hidden.shape[1], posteriors.shape[1]
+        self.hidden_dim, self.outputs, self.reach = hidden.shape[1], posteriors.shape[1], UNBOUNDED_REACH
 
     def _forward(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = torch.from_numpy(features)[None].to(self.device)
@@ -79,12 +80,15 @@ class CheckoutEngine:
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, counts = self.front_end.batch(clips)
+        return *self.from_features(features, counts), counts
+
+    def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         posteriors = np.empty((len(features), self.outputs), np.float32)
         hidden = np.empty((len(features), self.hidden_dim), np.float32)
         for start, end in zip(np.cumsum(counts) - counts, np.cumsum(counts), strict=True):
             if end > start:
                 posteriors[start:end], hidden[start:end] = self._forward(features[start:end])
-        return posteriors, pad_columns(hidden), counts
+        return posteriors, pad_columns(hidden)
 
     def stream(self) -> None:
         return None

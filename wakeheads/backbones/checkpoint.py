@@ -13,13 +13,13 @@ from wakeheads.backbones.config import Config
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.inference.layers import MAX_HISTORY
 from wakeheads.inference.text_keyword import TextKeywords, Trellis
 from wakeheads.io.torch_files import load_torch_file
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 
 KEYWORDS, KEYWORDS_VERSION = "text_keywords.", 1
-MAX_HISTORY = 2**14  # Frames that one convolution may look back.
 LOWEST_MEAN_LOG_MEL = -3.0  # Speech averages 8 to 16 at ±32768, and 20.8 less at ±1.
 
 

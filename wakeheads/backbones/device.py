@@ -7,12 +7,13 @@ import torch
 from torch import Tensor
 
 from wakeheads.backbones.clips import Clips
+from wakeheads.backbones.fold import fold
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.frontend import filters
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.inference.engine import NO_SAMPLES, Readout, Sigmoid, Stream
+from wakeheads.inference.engine import NO_SAMPLES, Readout, Sigmoid, Stream, reach_of
 
 
 def choose_device(gpu: int) -> torch.device:
@@ -53,20 +54,22 @@ class TorchEngine:
         self.model, self.front_end, self.settings = model.to(front_end.device), front_end, front_end.settings
         self.readout: Readout = readout or Sigmoid(model.shape.output_dim)
         self.hidden_dim, self.outputs = model.shape.hidden_dim, self.readout.outputs
+        self.reach = reach_of(fold(model), readout)
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        return self._run(clips, None, self.readout.new_state())
+        features, layout = self.front_end(clips)
+        return *self._run(features, layout, self.readout.new_state()), layout.counts.numpy()
 
-    def _run(
-        self, clips: Sequence[np.ndarray], cache: dict | None, state: object
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        with torch.inference_mode():
-            features, layout = self.front_end(clips)
-            layout.cache, counts = cache, layout.counts.numpy()
-            logits, hidden = torch.zeros(0, self.model.shape.output_dim), torch.zeros(0, self.hidden_dim)
-            if len(features):
+    def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        layout = Clips(torch.from_numpy(counts), device=self.front_end.device)
+        return self._run(torch.from_numpy(features).to(layout.device), layout, self.readout.new_state())
+
+    def _run(self, features: Tensor, layout: Clips, state: object) -> tuple[np.ndarray, np.ndarray]:
+        logits, hidden = torch.zeros(0, self.model.shape.output_dim), torch.zeros(0, self.hidden_dim)
+        if len(features):
+            with torch.inference_mode():
                 logits, hidden = self.model(features, layout)
-            return self.readout(logits.cpu().numpy(), counts, state), pad_columns(hidden.cpu().numpy()), counts
+        return self.readout(logits.cpu().numpy(), layout.counts.numpy(), state), pad_columns(hidden.cpu().numpy())
 
     def stream(self) -> Stream:
         cache: dict = {}
@@ -75,8 +78,8 @@ class TorchEngine:
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nonlocal unused
             samples = np.concatenate((unused, samples))
-            posteriors, hidden, _ = self._run([samples], cache, state)
-            unused = samples[len(posteriors) * self.settings.hop_samples :]
-            return posteriors, hidden
+            features, layout = self.front_end([samples])
+            layout.cache, unused = cache, samples[len(features) * self.settings.hop_samples :]
+            return self._run(features, layout, state)
 
         return advance

@@ -12,7 +12,7 @@ from wakeheads.backbones.fold import fold
 from wakeheads.errors import InputError
 from wakeheads.inference.engine import CompiledEngine, Engine, Readout
 from wakeheads.io.keywords import Dictionary, Keyword, find_dictionary
-from wakeheads.io.pools import Origin
+from wakeheads.io.origin import Origin
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +24,10 @@ class Backbone:
     dictionary: Dictionary
     digest: str
     front_end: str
+
+    @property
+    def frame_seconds(self) -> float:
+        return self.engine.settings.frame_seconds
 
     def origin(self, keyword: Keyword, gate: float) -> Origin:
         assert keyword.column is not None

@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from wakeheads.cli import backbones, commands, phonemes, pipeline, sweeps
+from wakeheads.cli import backbones, commands, heads, live, phonemes, pipeline, sweeps
 from wakeheads.cli.arguments import Parser
 from wakeheads.errors import InputError
 
@@ -15,7 +15,7 @@ EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
 def build_parser() -> Parser:
     parser = Parser(prog="wakeheads", description="Heads that make wake-word detectors miss less.")
     registry = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (sweeps, backbones, pipeline, commands, phonemes):
+    for group in (sweeps, pipeline, heads, backbones, live, commands, phonemes):
         group.add_commands(registry)
     return parser
 

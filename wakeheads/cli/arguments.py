@@ -17,7 +17,7 @@ Arguments = argparse.Namespace
 
 class _Help(argparse.HelpFormatter):
     def _get_help_string(self, action: argparse.Action) -> str:
-        has_default = action.default is not False and action.default not in (None, argparse.SUPPRESS)
+        has_default = action.default is not False and action.default not in (None, (), argparse.SUPPRESS)
         return f"{action.help}{' (default: %(default)s)' * has_default}"
 
 

@@ -62,6 +62,7 @@ def add_commands(commands: Any) -> None:
     parser.path("--test_data", "the list to score", True)
     parser.path("--jobs", "JSON list of {name, keyword, keyword_index, heads, gated_dir, baseline_out}", True)
     parser.number("--pre_thresh", SHARE, None, "the gate (default: 0.1, or a fitted head's own)")
+    parser.switch("--fuse_warps", "average each candidate's score over the 21 vocal-tract warps")
     parser.number("--expected_utts", POSITIVE, None, "stop unless the list has this many utterances")
     add_pass(parser)
 
@@ -148,7 +149,7 @@ def score(arguments: Arguments) -> None:
     files = jobs.read_jobs(arguments.jobs, backbone.dictionary, backbone.engine.outputs)
     for file in files:
         refuse_to_overwrite(file.path, arguments.jobs, arguments.config)
-    skipped = stage.score(backbone, data, files, options, arguments.pre_thresh)
+    skipped = stage.score(backbone, data, files, options, arguments.pre_thresh, arguments.fuse_warps)
     print(f"{len(files)} score file(s) of {len(data) - len(skipped)} utterances")
 
 
@@ -169,14 +170,16 @@ def truth_of(arguments: Arguments, list_path: Any) -> Any:
 def evaluate(arguments: Arguments) -> None:
     """Print the exact false-reject rate at a false-alarm budget. The last line is the paper's."""
     from wakeheads.io.atomic import refuse_to_overwrite, write_file
-    from wakeheads.metrics.operating_points import caveats
+    from wakeheads.metrics.operating_points import alarm_budget, caveats
     from wakeheads.metrics.stats_file import SteppedAlarms
     from wakeheads.stages.evaluate import Tally, read_trials
 
     refuse_to_overwrite(arguments.stats_file, arguments.score_file, arguments.test_data)
     truth, target = truth_of(arguments, arguments.test_data), arguments.fa_target
     stepped = SteppedAlarms(arguments.step, arguments.window_shift) if arguments.stats_file else None
-    tally = Tally(truth, target, arguments.window_shift, arguments.frame_shift / 1000, stepped)
+    tally = Tally(
+        truth, alarm_budget(target, truth.hours), arguments.window_shift, arguments.frame_shift / 1000, stepped
+    )
     [trials] = read_trials(arguments.score_file, [tally])
     if stepped:
         write_file(arguments.stats_file, stepped.format(trials))

@@ -17,6 +17,7 @@ def add_commands(commands: Any) -> None:
     source.add_argument("--corpus", type=Path, metavar="DIR", help="a corpus as downloaded, or folders of audio")
     parser.path("--work_dir", "where everything is written (default: exp/ and the recipe's name)")
     parser.number("--fa_target", RATE, None, "false alarms allowed per hour, in place of the recipe's")
+    parser.switch("--fit", "add a row for `wakeheads fit`, whatever the recipe says")
     add_checkpoint(parser, required=False)
     add_pass(parser)
 
@@ -29,6 +30,7 @@ def demo(arguments: Arguments) -> None:
 
     recipe = read_recipe(bundled("recipes") / "demo.yaml")
     print(run_sweep(recipe, arguments.work_dir, DEMO_CORPUS), end="")
+    print(f"\nCurves and the worst errors: {arguments.work_dir / 'report.html'}")
 
 
 def sweep(arguments: Arguments) -> None:
@@ -41,6 +43,7 @@ def sweep(arguments: Arguments) -> None:
     recipe.config = arguments.config or recipe.config
     recipe.dictionary = arguments.dict or recipe.dictionary
     recipe.fa_target = recipe.fa_target if arguments.fa_target is None else arguments.fa_target
+    recipe.fit |= arguments.fit
     data = (arguments.work_dir or Path("exp", recipe.name), arguments.lists, arguments.corpus)
     print(
         run_sweep(recipe, *data, pass_options(arguments), arguments.wekws, arguments.gpu, arguments.pin_memory), end=""

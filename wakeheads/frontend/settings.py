@@ -40,6 +40,10 @@ class FeatureSettings(Struct, frozen=True):
         return int(self.sample_rate * self.frame_shift * 0.001)
 
     @property
+    def frame_seconds(self) -> float:
+        return self.hop_samples / self.sample_rate
+
+    @property
     def fft_size(self) -> int:
         return 1 << (self.window_samples - 1).bit_length()
 

@@ -25,6 +25,10 @@ VARIANTS = {
     "v2.5": ("early", "middle", "late"),
     "v3": ("early", "middle", "late", "centre", "max", "std", "peak"),
 }
+# Fitted heads read the peak as a logit. The smaller keeps a very wide backbone's head small.
+FITTED_VARIANTS = {"fit": VARIANTS["v3"], "fit-small": VARIANTS["v2"]}
+ALL_VARIANTS = VARIANTS | FITTED_VARIANTS
+LOWEST_POSTERIOR, HIGHEST_POSTERIOR = 1e-12, 1 - 1e-7
 
 
 def row_width(hidden_dim: int) -> int:
@@ -35,7 +39,7 @@ def variant_columns(variant: str, hidden_dim: int) -> np.ndarray:
     """Where in a row the variant's features are, in the paper's order."""
     sizes = {block: 1 if block == "peak" else hidden_dim for block in BLOCKS}
     starts = dict(zip(BLOCKS, np.cumsum([0, *map(padded, sizes.values())]), strict=False))
-    return np.concatenate([starts[block] + np.arange(sizes[block]) for block in VARIANTS[variant]])
+    return np.concatenate([starts[block] + np.arange(sizes[block]) for block in ALL_VARIANTS[variant]])
 
 
 def column_span(columns: np.ndarray) -> tuple[int, int]:
@@ -43,9 +47,11 @@ def column_span(columns: np.ndarray) -> tuple[int, int]:
     return int(columns.min()) // LANES * LANES, padded(int(columns.max()) + 1)
 
 
-def window_rows(frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
+def window_rows(
+    frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray, context: int, peak_as_logit: bool = False
+) -> np.ndarray:
     """(candidates, row width) features of the windows centred on `rows`."""
-    return _window_rows(frames.posteriors, frames.hidden, frames.segments, column, rows, owners, context)
+    return _window_rows(frames.posteriors, frames.hidden, frames.segments, column, rows, owners, context, peak_as_logit)
 
 
 def windows(frames: Frames, rows: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
@@ -73,6 +79,7 @@ def _window_rows(
     rows: np.ndarray,
     owners: np.ndarray,
     context: int,
+    peak_as_logit: bool,
 ) -> np.ndarray:
     width, size = hidden.shape[1], 2 * context + 1
     third, stride = size // 3, LANES + 7 * width
@@ -101,5 +108,7 @@ def _window_rows(
             store(out, rest + 4 * width, middle / splat(size - 2 * third))
             store(out, rest + 5 * width, late / splat(third))
         store(out, i * stride + width, splat(0))
-        out[i * stride + width] = posteriors[centre, column]
+        peak = posteriors[centre, column]
+        bounded = min(max(peak, LOWEST_POSTERIOR), HIGHEST_POSTERIOR)
+        out[i * stride + width] = np.log(bounded / (1 - bounded)) if peak_as_logit else peak
     return out.reshape(len(rows), stride)

@@ -1,5 +1,6 @@
 """Head files: the dict of the paper's release, plus a format version and the head's origin."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +8,10 @@ import msgspec
 import numpy as np
 
 from wakeheads.errors import InputError, check_version
-from wakeheads.heads.features import VARIANTS
+from wakeheads.heads.features import ALL_VARIANTS
 from wakeheads.heads.head import Head
-from wakeheads.io.pools import Origin
+from wakeheads.io.origin import Origin
+from wakeheads.io.score_kernels import ONE
 from wakeheads.io.torch_files import load_torch_file, save_torch_file
 
 FORMAT_VERSION = 1
@@ -30,6 +32,8 @@ def save_head(path: Path, head: Head) -> None:
         "origin": msgspec.to_builtins(head.origin),
         "format_version": FORMAT_VERSION,
     }
+    if head.gate is not None and head.threshold is not None:
+        content |= {"pre_thresh": head.gate, "threshold": head.threshold / ONE}
     save_torch_file(path, content)
 
 
@@ -54,14 +58,17 @@ def _parse(content: dict[str, Any]) -> Head:
     mu = np.zeros_like(weight) if content["mu"] is None else floats(content["mu"])
     sd = np.ones_like(weight) if content["sd"] is None else floats(content["sd"])
     variant, context = content["variant"], int(content["context"])
-    if variant not in VARIANTS or not 1 <= context <= MAX_CONTEXT:
+    if variant not in ALL_VARIANTS or not 1 <= context <= MAX_CONTEXT:
         raise ValueError(f"variant {variant!r} with context {context}")
-    scalars = "peak" in VARIANTS[variant]
-    hidden_dim, spare = divmod(len(weight) - scalars, len(VARIANTS[variant]) - scalars)
+    scalars = "peak" in ALL_VARIANTS[variant]
+    hidden_dim, spare = divmod(len(weight) - scalars, len(ALL_VARIANTS[variant]) - scalars)
     if spare or not len(weight) == len(mu) == len(sd):
         raise ValueError(f"its sizes do not fit variant {variant}")
     if not (np.isfinite([weight, mu, sd]).all() and np.isfinite(bias) and (sd > 0).all()):
         raise ValueError("it holds NaN, infinity or a zero sd")
     origin = msgspec.convert(content.get("origin"), Origin | None)
     record = {name: content[name] for name in _RECORD if name in content}
-    return Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record)
+    head = Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record)
+    if head.peak_as_logit:
+        return replace(head, gate=float(content["pre_thresh"]), threshold=round(content["threshold"] * ONE))
+    return head

@@ -8,10 +8,10 @@ import numpy as np
 
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats, load, multiply_add, splat, total
-from wakeheads.heads.features import column_span, row_width, variant_columns, window_rows
+from wakeheads.heads.features import FITTED_VARIANTS, column_span, row_width, variant_columns, window_rows
 from wakeheads.inference.frames import Frames
 from wakeheads.inference.kernels import sigmoid
-from wakeheads.io.pools import Origin
+from wakeheads.io.origin import Origin
 from wakeheads.io.scores import to_millionths
 
 CANDIDATES_AT_ONCE = 256  # Their rows stay in cache between the two kernels.
@@ -19,7 +19,10 @@ CANDIDATES_AT_ONCE = 256  # Their rows stay in cache between the two kernels.
 
 @dataclass(frozen=True)
 class Head:
-    """f = weight · (x - mu) / sd + bias over a variant's features. `record` says how it was trained."""
+    """f = weight · (x - mu) / sd + bias over a variant's features. `record` says how it was trained.
+
+    Only a fitted head has its own `gate`, and a `threshold`, in millionths.
+    """
 
     variant: str
     context: int
@@ -30,13 +33,20 @@ class Head:
     sd: np.ndarray
     origin: Origin | None = None
     record: dict[str, Any] = field(default_factory=dict)
+    gate: float | None = None
+    threshold: int | None = None
+
+    @property
+    def peak_as_logit(self) -> bool:
+        return self.variant in FITTED_VARIANTS
 
 
 class HeadStack:
-    """Heads with the same hidden width and context, laid out over whole feature rows."""
+    """Heads with the same hidden width, context and kind of peak, laid out over whole feature rows."""
 
     def __init__(self, heads: Sequence[Head]) -> None:
         self.context, width = heads[0].context, row_width(heads[0].hidden_dim)
+        self.peak_as_logit = heads[0].peak_as_logit
         centres, weights = aligned_floats(2 * len(heads) * width).reshape(2, len(heads), width)
         centres[:] = weights[:] = 0
         spans = []
@@ -53,14 +63,16 @@ class HeadStack:
         rows.flags.writeable = False  # As mapped pools are, so that one compiled version serves both.
         return _apply_heads(rows, *self._tables)
 
+    def candidate_logits(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
+        """(heads, candidates)."""
+        if len(rows) <= CANDIDATES_AT_ONCE:
+            return self.logits(window_rows(frames, column, rows, owners, self.context, self.peak_as_logit))
+        parts = (slice(start, start + CANDIDATES_AT_ONCE) for start in range(0, len(rows), CANDIDATES_AT_ONCE))
+        return np.hstack([self.candidate_logits(frames, column, rows[part], owners[part]) for part in parts])
+
     def scores(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """(heads, candidates) in millionths."""
-        scores = np.empty((len(self._tables[0]), len(rows)), np.int32)
-        for start in range(0, len(rows), CANDIDATES_AT_ONCE):
-            part = slice(start, start + CANDIDATES_AT_ONCE)
-            features = window_rows(frames, column, rows[part], owners[part], self.context)
-            scores[:, part] = to_millionths(sigmoid(self.logits(features)))
-        return scores
+        return to_millionths(sigmoid(self.candidate_logits(frames, column, rows, owners)))
 
 
 @kernel

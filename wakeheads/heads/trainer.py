@@ -59,7 +59,7 @@ class Problem:
         width = train.pool.rows.shape[1]
         self.mu, self.sd = np.zeros(width, np.float32), np.ones(width, np.float32)
         if training.standardize:
-            mean, std = _mean_and_std(train.pool.rows)
+            mean, std = mean_and_std(train.pool.rows)
             self.mu[:], self.sd[:] = mean, std + SD_OFFSET
         self.scaling = np.stack([self.mu, 1 / self.sd], out=aligned_floats(2 * width).reshape(2, width))
 
@@ -123,7 +123,7 @@ class SeedGroup:
 
 
 @kernel
-def _mean_and_std(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_std(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One pass in float64, about the first row, so that a constant column has a std of exactly 0."""
     count, width = rows.shape
     mean, std = np.zeros(width), np.zeros(width)

@@ -9,10 +9,12 @@ import numpy as np
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.inference.kernels import sigmoid
-from wakeheads.inference.layers import Layer
+from wakeheads.inference.layers import Layer, Operation
 from wakeheads.inference.network import Network
 
 NO_SAMPLES = np.zeros(0, np.float32)
+
+UNBOUNDED_REACH = 300  # What stands in for the reach of a GRU, a keyword graph or an unknown model.
 
 Stream = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
@@ -23,6 +25,10 @@ class Engine(Protocol):
     settings: FeatureSettings
     hidden_dim: int
     outputs: int
+    reach: int  # Earlier frames that a frame's output depends on.
+
+    def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Posteriors and hidden states of clips with `counts` frames, laid end to end."""
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Posteriors and hidden states of clips laid end to end, and each clip's number of frames."""
@@ -52,11 +58,17 @@ class Sigmoid:
         return sigmoid(logits)
 
 
+def reach_of(layers: Sequence[Layer], readout: Readout | None) -> int:
+    unbounded = readout or any(layer.operation == Operation.RECURRENT for layer in layers)
+    return sum(layer.cached_frames for layer in layers) + UNBOUNDED_REACH * bool(unbounded)
+
+
 class CompiledEngine:
     def __init__(self, settings: FeatureSettings, layers: Sequence[Layer], readout: Readout | None = None) -> None:
         self.settings, self.front_end, self.network = settings, FrontEnd(settings), Network(layers)
         self.readout = readout or Sigmoid(self.network.outputs)
         self.hidden_dim, self.outputs = self.network.hidden_dim, self.readout.outputs
+        self.reach = reach_of(layers, readout)
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, counts = self.front_end.batch(clips)

@@ -17,6 +17,16 @@ def _partial_beside(path: Path) -> Path:
 
 
 @contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """A full disk's error names no file of itself."""
+    try:
+        yield
+    except OSError as error:
+        error.filename = error.filename or str(path)
+        raise
+
+
+@contextmanager
 def atomic_file(path: Path) -> Iterator[Path]:
     """An empty file to write, which takes the place of `path` if the block ends without an error."""
     if path.exists() and not path.is_file():
@@ -25,11 +35,9 @@ def atomic_file(path: Path) -> Iterator[Path]:
     partial = _partial_beside(path)
     try:
         partial.touch()
-        yield partial
+        with naming(path):
+            yield partial
         partial.replace(path)
-    except OSError as error:
-        error.filename = error.filename or str(path)  # A full disk names no file.
-        raise
     finally:
         partial.unlink(missing_ok=True)
 
@@ -43,13 +51,11 @@ def atomic_folder(path: Path) -> Iterator[Path]:
     partial = _partial_beside(path)
     try:
         partial.mkdir()
-        yield partial
+        with naming(path):
+            yield partial
         if path.exists():
             path.rmdir()
         partial.rename(path)
-    except OSError as error:
-        error.filename = error.filename or str(path)
-        raise
     finally:
         shutil.rmtree(partial, ignore_errors=True)
 

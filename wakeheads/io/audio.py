@@ -1,6 +1,7 @@
 """Decoding an utterance: channel 0 of its segment, at the front end's rate, as float32 in ±1."""
 
 import logging
+import math
 import os
 import re
 from collections.abc import Iterable, Iterator
@@ -32,6 +33,10 @@ class Source(NamedTuple):
     end: float | None = None
     duration: float | None = None
 
+    def anywhere(self) -> "Source":
+        """For a worker with another working directory."""
+        return self._replace(path=os.path.abspath(self.path))
+
 
 class BadAudio(Exception):
     """One file cannot be used; the message says why."""
@@ -39,6 +44,7 @@ class BadAudio(Exception):
 
 class UnreadableAudio(InputError):
     def __init__(self, problems: list[str]) -> None:
+        self.problems = problems
         remedy = "repair them, or pass --skip_unreadable to go on without them"
         super().__init__(f"{len(problems)} audio file(s) cannot be used: {some_of(problems, '; ')}; {remedy}")
 
@@ -103,6 +109,16 @@ def _check_length(source: Source, decoded: float, declared: float) -> None:
 
 def read_audio(source: Source, rate: int) -> np.ndarray:
     return np.concatenate(list(read_blocks(source, rate)))
+
+
+def read_excerpt(source: Source, rate: int, skip: int, size: int) -> np.ndarray:
+    """`size` samples from sample `skip` of an utterance on, or as many as it has."""
+    with _open(source) as (file, total):
+        scale = file.samplerate / rate
+        skip = min(int(skip * scale), total)
+        file.seek(skip, soundfile.SEEK_CUR)
+        samples = file.read(min(math.ceil(size * scale), total - skip), "float32", always_2d=True)[:, 0]
+        return samples if scale == 1 else soxr.resample(samples, file.samplerate, rate)
 
 
 def header_seconds(source: Source) -> float:

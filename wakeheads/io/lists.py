@@ -111,8 +111,8 @@ def find_list(folder: Path, split: str) -> Path:
 
 
 def read_keys(path: Path) -> dict[str, int]:
-    """Each line's first word and its line number. Lines that start with # are comments."""
-    return {line.split()[0]: number for number, line in read_lines(path) if not line.startswith("#")}
+    """Each line's first word and its line number. A # and a space start a comment."""
+    return {line.split()[0]: number for number, line in read_lines(path) if line.split()[0] != "#"}
 
 
 def contradicts(duration: float | np.ndarray, measured: float | np.ndarray) -> bool | np.ndarray:

@@ -16,22 +16,12 @@ import numpy as np
 
 from wakeheads.errors import InputError, check_version
 from wakeheads.io.lists import DataList, Utterance
+from wakeheads.io.origin import Origin
 
 FORMAT_VERSION = 1
 MAX_ARRAY_BYTES = 2**27
 MAX_NAME_BYTES = 250
 PACKED_MAGIC = b"wakeheads pool\n\0"
-
-
-class Origin(msgspec.Struct, frozen=True):
-    """What a pool's windows, and so a head, belong to."""
-
-    backbone: str
-    front_end: str
-    keyword: str | None
-    column: int
-    gate: float
-    version: int = FORMAT_VERSION
 
 
 class PoolIndex(msgspec.Struct):

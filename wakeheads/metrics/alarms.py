@@ -22,7 +22,7 @@ def count_alarms(positions: np.ndarray, scores: np.ndarray, threshold: int, shif
 
 
 @kernel
-def add_alarms(
+def _add_alarms(
     positions: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, shift: int, counts: np.ndarray
 ) -> None:
     """Add the alarms at each of some rising, positive thresholds. Overwrites the first two arrays."""
@@ -36,6 +36,46 @@ def add_alarms(
                     counts[j], free_from = counts[j] + 1, positions[i] + shift
                 kept += 1
         size = kept
+
+
+@kernel
+def alarm_onsets(positions: np.ndarray, scores: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:
+    """For each alarm, the highest threshold at which it is there, and a position in its utterance.
+
+    The walk finds as many frames a jump apart as there can be. So a stretch has its k-th alarm from the
+    highest minimum of any k such frames downwards.
+    """
+    onsets, places, count = np.empty(len(scores), np.int32), np.empty(len(scores), np.int64), 0
+    fewer, best, start = np.empty(len(scores) + 1, np.int32), np.empty(len(scores) + 1, np.int32), 0
+    for end in range(1, len(scores) + 1):
+        if end < len(scores) and positions[end] - positions[end - 1] < shift:
+            continue
+        for i in range(start, end + 1):
+            best[i] = 2**30
+        while True:
+            fewer, best = best, fewer
+            best[start], before = 0, start  # best[i] is over the frames before i.
+            for i in range(start, end):
+                while positions[before] <= positions[i] - shift:
+                    before += 1
+                best[i + 1] = max(best[i], min(scores[i], fewer[before]))
+            if not best[end]:
+                break
+            onsets[count], places[count], count = best[end], positions[start], count + 1
+        start = end
+    return onsets[:count], places[:count]
+
+
+class AlarmsAt:
+    """Alarm counts at some rising thresholds, in memory that does not grow."""
+
+    def __init__(self, thresholds: np.ndarray, shift: int) -> None:
+        self.thresholds, self.shift, self.counts = thresholds, shift, np.zeros(len(thresholds), np.int64)
+
+    def add(self, positions: np.ndarray, scores: np.ndarray, frame_counts: np.ndarray) -> None:
+        skip = int(self.thresholds[0] == 0)
+        self.counts[:skip] += (-(-frame_counts // self.shift)).sum()  # At 0, zeros count too.
+        _add_alarms(positions.copy(), scores.copy(), self.thresholds[skip:], self.shift, self.counts[skip:])
 
 
 class TopAlarms:

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from wakeheads.io.score_kernels import ONE
-from wakeheads.metrics.alarms import count_alarms, highest_over_budget
+from wakeheads.metrics.alarms import alarm_onsets, count_alarms, highest_over_budget
 
 FEWEST_MEASURABLE_ALARMS = 3  # No alarm in H hours only shows, at 95%, a rate under 3 / H.
 
@@ -56,24 +57,49 @@ class Trials:
     def hours(self) -> float:
         return negative_hours(self.seconds, self.is_positive)
 
-    def at(self, threshold: int) -> OperatingPoint:
-        """A keyword utterance is missed if its highest score is under the threshold."""
-        if threshold <= self.floor:
-            raise ValueError(f"frames at or under {self.floor} were not kept")
-        alarms = count_alarms(self.positions, self.scores, threshold, self.shift, -1)
-        peaks = self.peaks[self.is_positive]
-        return OperatingPoint(threshold, alarms, self.hours, int((peaks < threshold).sum()), len(peaks))
+    @cached_property
+    def alarm_onsets(self) -> tuple[np.ndarray, np.ndarray]:
+        return alarm_onsets(self.positions, self.scores, self.shift)
 
-    def tight(self, fa_target: float) -> OperatingPoint:
-        """The lowest positive six-decimal threshold within the budget."""
-        budget = alarm_budget(fa_target, self.hours)
-        return self.at(highest_over_budget(self.positions, self.scores, budget, self.shift, self.floor) + 1)
+    def owners(self, positions: np.ndarray) -> np.ndarray:
+        """The utterance at each position."""
+        order = np.argsort(self.starts, kind="stable")
+        return order[np.searchsorted(self.starts[order], positions, "right") - 1]
+
+    def misses(self, thresholds: np.ndarray) -> np.ndarray:
+        """A keyword utterance is missed if its highest score is under the threshold."""
+        return np.searchsorted(np.sort(self.peaks[self.is_positive]), thresholds)
+
+    def with_alarms(self, threshold: int, alarms: int) -> OperatingPoint:
+        return OperatingPoint(
+            threshold, alarms, self.hours, int(self.misses(np.array(threshold))), int(self.is_positive.sum())
+        )
+
+    def thresholds(self, budget: int) -> tuple[int, int]:
+        """The paper's threshold and the tight one, for at most `budget` alarms.
+
+        The tight one is the lowest positive one. The paper's is the lowest nonzero score of a negative
+        or, if none will do, the tight one.
+        """
+        tight = highest_over_budget(self.positions, self.scores, budget, self.shift, self.floor) + 1
+        within = self.scores[self.scores >= tight]
+        return int(within.min()) if len(within) else tight, tight
 
     def paper(self, fa_target: float) -> OperatingPoint:
-        """The lowest nonzero negative score within the budget; if there is none, the tight point."""
-        tight = self.tight(fa_target)
-        within = self.scores[self.scores >= tight.threshold]
-        return self.at(int(within.min())) if len(within) else tight
+        return self._at(self.thresholds(alarm_budget(fa_target, self.hours))[0])
+
+    def tight(self, fa_target: float) -> OperatingPoint:
+        return self._at(self.thresholds(alarm_budget(fa_target, self.hours))[1])
+
+    def _at(self, threshold: int) -> OperatingPoint:
+        return self.with_alarms(threshold, count_alarms(self.positions, self.scores, threshold, self.shift, -1))
+
+    def det_curve(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each FA/h that occurs, rising, and the lowest FRR % to be had at it."""
+        onsets = np.sort(self.alarm_onsets[0])
+        thresholds = np.unique(np.append(onsets, self.floor))[::-1] + 1
+        alarms = len(onsets) - np.searchsorted(onsets, thresholds)
+        return alarms / self.hours, 100 * self.misses(thresholds) / self.is_positive.sum()
 
 
 def negative_hours(seconds: np.ndarray, is_positive: np.ndarray) -> float:

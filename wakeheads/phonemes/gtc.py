@@ -128,12 +128,13 @@ def _forward_backward(
         return np.inf
 
     # Mantissas lie within about one RADIX of 1, so larger gaps between exponents leave nothing.
-    scales = np.array([RADIX**-1, 1.0, RADIX, RADIX**2, RADIX**3]) / total_m
+    scales = np.array([RADIX**-1, 1.0, RADIX, RADIX**2]) / total_m
     for t in range(frames - 1, -1, -1):
         now, before = (t + 1) % 2, t % 2
         for s in range(states):
             m, e, v = beta[now, s, 0], beta[now, s, 1], _index(labels[s])
-            if 0 <= (gap := alpha[t + 1, s, 1] + e - total_e + 1) < len(scales):
+            gap = alpha[t + 1, s, 1] + e - total_e + 1
+            if 0 <= gap < len(scales):
                 gradient[t, v] -= alpha[t + 1, s, 0] * m * scales[int(gap)]
             beta[now, s, 0], beta[now, s, 1] = beta[before, s, 0], beta[before, s, 1] = _multiply(
                 m, e, emit[t, v, 0], emit[t, v, 1]

@@ -1,7 +1,6 @@
 """One pass of the backbone over a list, on local threads or a Dask cluster."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from itertools import chain, islice
@@ -137,16 +136,19 @@ class BackbonePass(Generic[Result]):
         if self.options.scheduler:
             from wakeheads.stages.cluster import cluster_map
 
-            return cluster_map(self.options.scheduler, run_task, self.job, self._tasks(os.path.abspath))
-        return thread_map(lambda sources: run_task(self.job, sources), self._tasks(str), self.options.num_workers)
+            return cluster_map(self.options.scheduler, run_task, self.job, self._tasks())
+        return thread_map(lambda sources: run_task(self.job, sources), self._tasks(), self.options.num_workers)
 
-    def _tasks(self, locate: Callable[[str], str]) -> Iterator[dict[int, Source]]:
+    def _tasks(self) -> Iterator[dict[int, Source]]:
         scale = max(self.options.batch_size / PassOptions.batch_size / 4, 1)
         task: dict[int, Source] = {}
         seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
             source = source_of(self.data, utterance)
-            task[clip], seconds = (source._replace(path=locate(source.path)), seconds + (utterance.duration or 10))
+            task[clip], seconds = (
+                source.anywhere() if self.options.scheduler else source,
+                seconds + (utterance.duration or 10),
+            )
             if len(task) >= TASK_CLIPS * scale or seconds >= TASK_SECONDS * scale or clip == len(self.data) - 1:
                 yield task
                 task, seconds = {}, 0.0

@@ -1,5 +1,6 @@
 """Test lists with audited keys removed, one cleaning level after another."""
 
+import logging
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,15 +9,22 @@ from wakeheads.io.atomic import atomic_file, refuse_to_overwrite
 from wakeheads.io.lists import DataList, read_keys
 from wakeheads.io.text import read_lines
 
+log = logging.getLogger(__name__)
+
 LEVELS = ("bad", "ultra", "vh")
 
 
 def removed_keys(data: DataList, keys_dir: Path) -> dict[str, set[str]]:
-    """For each level, its own keys and all earlier levels'."""
+    """For each level, its own keys and all earlier levels'. An audit of one's own may stop after any level."""
     known, removed, so_far = set(data.keys), {}, set[str]()
     for level in LEVELS:
         path = keys_dir / f"removed_{level}.txt"
-        keys = read_keys(path)
+        is_unfinished = level != LEVELS[0] and not any(
+            (keys_dir / f"removed_{later}.txt").exists() for later in LEVELS[LEVELS.index(level) :]
+        )
+        if is_unfinished:
+            log.warning("%s: is absent, so this level removes nothing more", path)
+        keys = {} if is_unfinished else read_keys(path)
         if unknown := [key for key in keys if key not in known]:
             cause = f"{unknown[0]} is not in {data.path} ({len(unknown)} such key(s) here)"
             raise InputError(f"{path}:{keys[unknown[0]]}: {cause}; name the full test list that was audited")

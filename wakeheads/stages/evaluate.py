@@ -11,9 +11,8 @@ from wakeheads.errors import InputError, some_of
 from wakeheads.io.keywords import NEED_DICTIONARY, Keyword, positives
 from wakeheads.io.lists import DataList, contradicts
 from wakeheads.io.scores import ScoreLines, cut_short, read_scores
-from wakeheads.metrics.alarms import TopAlarms
-from wakeheads.metrics.operating_points import Trials, alarm_budget, negative_hours
-from wakeheads.metrics.stats_file import SteppedAlarms
+from wakeheads.metrics.alarms import AlarmsAt, TopAlarms
+from wakeheads.metrics.operating_points import Trials, negative_hours
 
 WINDOW_SHIFT = 50
 FRAME_SECONDS, WINDOW_SECONDS = 0.01, 0.025
@@ -50,18 +49,18 @@ class Truth:
 
 
 class Tally:
-    """Takes in a score file's lines for one list. It is exact up to `max_fa` alarms an hour."""
+    """Takes in a score file's lines for one list. Exact up to `depth` alarms, and at `watch`'s thresholds."""
 
     def __init__(
         self,
         truth: Truth,
-        max_fa: float,
+        depth: int,
         shift: int = WINDOW_SHIFT,
         frame_seconds: float = FRAME_SECONDS,
-        stepped: SteppedAlarms | None = None,
+        watch: AlarmsAt | None = None,
     ) -> None:
-        self.truth, self.frame_seconds, self.stepped = truth, frame_seconds, stepped
-        self.top = TopAlarms(alarm_budget(max_fa, truth.hours), shift)
+        self.truth, self.frame_seconds, self.watch = truth, frame_seconds, watch
+        self.top = TopAlarms(depth, shift)
         self.starts = np.full(len(truth.data), -1)
         self.peaks = np.zeros(len(truth.data), np.int32)
         self._next_start = 0
@@ -80,12 +79,12 @@ class Tally:
         self.peaks[places[used]] = peaks[used]
 
         negative = used & ~self.truth.is_positive[places]
-        wanted = negative if self.stepped else negative & (peaks > self.top.floor)
+        wanted = negative if self.watch else negative & (peaks > self.top.floor)
         frames = np.repeat(wanted, sizes)
         positions, scores = (np.repeat(starts[wanted], sizes[wanted]) + lines.frames[frames], lines.scores[frames])
         self.top.add(positions, scores)
-        if self.stepped:
-            self.stepped.add(positions, scores, lines.counts[negative])
+        if self.watch:
+            self.watch.add(positions, scores, lines.counts[negative])
 
     def _first_sightings(self, lines: ScoreLines) -> np.ndarray:
         """Each line's place in the list, or -1. As in wekws, the first line for a key and keyword wins."""

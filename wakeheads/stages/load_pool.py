@@ -10,7 +10,8 @@ from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.heads.features import row_width, window_rows
 from wakeheads.inference.frames import Frames, whole_clips
-from wakeheads.io.pools import Origin, Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
+from wakeheads.io.origin import describe_origin
+from wakeheads.io.pools import Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
 from wakeheads.parallel import progress
 
 FILES_AT_ONCE = 64
@@ -26,19 +27,6 @@ def load_pool(path: Path, context: int, stored_k: int | None = None) -> Pool:
     if len(pool.rows) and pool.rows.shape[1] != row_width(pool.index.hidden_dim):
         raise InputError(f"{path}: is damaged; extract it again")
     return pool
-
-
-def describe_origin(origin: Origin | None) -> str:
-    if origin is None:
-        return "no recorded origin"
-    keyword = f"{origin.keyword or 'keyword'} in column {origin.column}"
-    return f"{keyword} of backbone {origin.backbone} ({origin.front_end})"
-
-
-def same_source(a: Origin, b: Origin) -> bool:
-    """The same backbone, front end and keyword. A name that one side lacks is no difference."""
-    same_name = a.keyword == b.keyword or None in (a.keyword, b.keyword)
-    return same_name and (a.backbone, a.front_end, a.column) == (b.backbone, b.front_end, b.column)
 
 
 def _load_folder(folder: Path, context: int, stored_k: int | None) -> Pool:

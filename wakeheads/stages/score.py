@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,13 +12,15 @@ from wakeheads.errors import InputError
 from wakeheads.heads.candidates import DEFAULT_GATE, find_peaks
 from wakeheads.heads.files import load_head
 from wakeheads.heads.head import Head, HeadStack
-from wakeheads.inference.frames import FIRST, LAST, Frames
-from wakeheads.io.atomic import atomic_file, refuse_to_overwrite
+from wakeheads.inference.frames import CLIP, FIRST, LAST, Frames
+from wakeheads.io.atomic import atomic_file, naming, refuse_to_overwrite
+from wakeheads.io.audio import source_of
 from wakeheads.io.keywords import Keyword
 from wakeheads.io.lists import DataList
+from wakeheads.io.origin import describe_origin
 from wakeheads.io.scores import LineFormatter, to_millionths
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
-from wakeheads.stages.load_pool import describe_origin, same_source
+from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
 
 if TYPE_CHECKING:
     from wakeheads.backbones.loader import Backbone
@@ -29,7 +31,11 @@ class ScoreFile(NamedTuple):
 
     path: Path
     keyword: Keyword
-    head: Path | None = None
+    head: Path | Head | None = None
+
+
+def gate_of(head: Head | None, default: float = DEFAULT_GATE) -> float:
+    return default if head is None or head.gate is None else head.gate
 
 
 def load_head_for(backbone: "Backbone", path: Path, keyword: Keyword | None) -> Head:
@@ -37,7 +43,7 @@ def load_head_for(backbone: "Backbone", path: Path, keyword: Keyword | None) -> 
     head = load_head(path)
     if head.origin:
         given = backbone.origin(keyword or Keyword(head.origin.keyword, head.origin.column), head.origin.gate)
-        if not same_source(head.origin, given):
+        if not head.origin.matches(given):
             cause = f"was trained for {describe_origin(head.origin)}, not for {describe_origin(given)}"
             raise InputError(f"{path}: {cause}; use its own checkpoint and keyword, or train it again")
     if head.hidden_dim != backbone.engine.hidden_dim:
@@ -54,74 +60,116 @@ class _Group:
     spelling: str
     gate: float
     heads: HeadStack | None
-    outputs: list[Path] = field(default_factory=list)
+    outputs: list[Path]
+
+
+class Scored(NamedTuple):
+    """A group's (outputs, frames) scores: at the frames in `positions`, or without those at all of them."""
+
+    scores: np.ndarray
+    positions: np.ndarray | None = None
 
 
 @dataclass
 class ScoreCollector:
-    """Its results are (positions, scores) for each group, in frames counted on through a task."""
+    """Its positions count frames on through a task's clips."""
 
     groups: list[_Group]
     context: int
+    fuser: Fuser | None
 
-    def collect(self, frames: Frames) -> tuple[int, list[tuple[np.ndarray, np.ndarray]]]:
+    def collect(self, frames: Frames) -> tuple[int, list[Scored]]:
         first, last, found = frames.segments[0, FIRST], frames.segments[-1, LAST], []
         for group in self.groups:
-            if group.heads:
-                rows, owners = find_peaks(frames.posteriors, frames.segments, group.column, group.gate)
-                found.append((rows - first, group.heads.scores(frames, group.column, rows, owners)))
-            else:
-                found.append((np.zeros(0, np.int64), to_millionths(frames.posteriors[None, first:last, group.column])))
+            posteriors = frames.posteriors[None, :, group.column]
+            if not group.heads and not self.fuser:
+                found.append(Scored(to_millionths(posteriors[:, first:last])))
+                continue
+            rows, owners = find_peaks(frames.posteriors, frames.segments, group.column, group.gate)
+            scores = (
+                group.heads.scores(frames, group.column, rows, owners)
+                if group.heads
+                else to_millionths(posteriors[:, rows])
+            )
+            if self.fuser:
+                times, worthwhile = frames.times(rows, owners), posteriors[0, rows] >= LOWEST_FUSED
+                for owner in np.unique(owners[worthwhile]):
+                    own = worthwhile & (owners == owner)
+                    scores[:, own] = self.fuser.scores(
+                        frames.segments[owner, CLIP], times[own], group.column, group.heads
+                    )
+            found.append(Scored(scores, rows - first))
         return last - first, found
 
-    def combine(
-        self, collected: list, frame_counts: dict[int, int]
-    ) -> tuple[dict[int, int], list[tuple[np.ndarray, np.ndarray]]]:
-        offsets = np.cumsum([0, *(size for size, _ in collected)])
-        combined = []
+    def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[Scored]]:
+        offsets, combined = np.cumsum([0, *(size for size, _ in collected)]), []
         for pieces in zip(*(found for _, found in collected), strict=True):
-            positions = np.concatenate([rows + offset for (rows, _), offset in zip(pieces, offsets, strict=False)])
-            combined.append((positions, np.concatenate([scores for _, scores in pieces], axis=1)))
+            shifted = [
+                piece.positions + at for piece, at in zip(pieces, offsets, strict=False) if piece.positions is not None
+            ]
+            combined.append(
+                Scored(np.hstack([piece.scores for piece in pieces]), np.hstack(shifted) if shifted else None)
+            )
         return frame_counts, combined
 
 
 def score(
-    backbone: "Backbone", data: DataList, files: Sequence[ScoreFile], options: PassOptions, gate: float | None = None
+    backbone: "Backbone",
+    data: DataList,
+    files: Sequence[ScoreFile],
+    options: PassOptions,
+    gate: float | None = None,
+    fuse_warps: bool = False,
+    default_gate: float = DEFAULT_GATE,
 ) -> dict[str, str]:
-    """Write the files, and return what was skipped."""
+    """Write the files, and return what was skipped. `gate` overrides the default and any head's own."""
     _check_outputs(files, data.path, backbone.path)
-    groups = _group(backbone, files, gate)
-    collector = ScoreCollector(groups, max(group.heads.context if group.heads else 1 for group in groups))
-    run = BackbonePass(backbone.engine, data, collector, options, "score")
+    groups = _group(backbone, files, gate, default_gate)
+    fuser = (
+        Fuser(backbone.engine, [source_of(data, utterance).anywhere() for utterance in data.utterances])
+        if fuse_warps
+        else None
+    )
+    collector = ScoreCollector(groups, max(group.heads.context if group.heads else 1 for group in groups), fuser)
+    run = BackbonePass(backbone.engine, data, collector, options, f"score {data.path.name}")
     with ExitStack() as stack:
         partials = {file.path: stack.enter_context(atomic_file(file.path)) for file in files}
         for frame_counts, found in run:
-            keys, counts = ([data.utterances[clip].key for clip in frame_counts], np.array([*frame_counts.values()]))
-            for group, (positions, scores) in zip(groups, found, strict=True):
+            keys, counts = [data.utterances[clip].key for clip in frame_counts], np.array([*frame_counts.values()])
+            for group, (scores, positions) in zip(groups, found, strict=True):
                 lines = LineFormatter(keys, group.spelling, counts)
-                for i, path in enumerate(group.outputs):
-                    with open(partials[path], "ab") as file:  # There may be more heads than file descriptors.
-                        file.write((lines.sparse(positions, scores[i]) if group.heads else lines.dense(scores[0])).data)
+                for path, own in zip(group.outputs, scores, strict=True):
+                    append(
+                        partials[path], lines.dense(own) if positions is None else lines.sparse(positions, own), path
+                    )
     return run.skipped
+
+
+def append(partial: Path, lines: np.ndarray, path: Path) -> None:
+    """Opened anew each time, as there may be more heads than file descriptors."""
+    with naming(path), open(partial, "ab") as file:
+        file.write(lines.data)
 
 
 def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:
     seen: dict[str, ScoreFile] = {}
     for file in files:
-        refuse_to_overwrite(file.path, file.head, *inputs)
+        refuse_to_overwrite(file.path, file.head if isinstance(file.head, Path) else None, *inputs)
         if (other := seen.setdefault(str(file.path.resolve()).casefold(), file)) is not file:
             both = " and ".join(str(clash.head or f"the baseline of {clash.keyword}") for clash in (other, file))
             raise InputError(f"{file.path}: would hold the scores of both {both}; rename one, or part the folders")
 
 
-def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None) -> list[_Group]:
-    members: dict[tuple[Keyword, int, float], list[tuple[Path, Head | None]]] = {}
+def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None, default_gate: float) -> list[_Group]:
+    members: dict[tuple[Keyword, float, object], list[tuple[Path, Head | None]]] = {}
     for file in files:
-        head = load_head_for(backbone, file.head, file.keyword) if file.head else None
-        own_gate = DEFAULT_GATE if gate is None else gate
-        members.setdefault((file.keyword, head.context if head else 0, own_gate), []).append((file.path, head))
+        head = load_head_for(backbone, file.head, file.keyword) if isinstance(file.head, Path) else file.head
+        own_gate = gate_of(head, default_gate) if gate is None else gate
+        members.setdefault((file.keyword, own_gate, head and (head.context, head.peak_as_logit)), []).append(
+            (file.path, head)
+        )
     groups = []
-    for (keyword, _, own_gate), outputs in members.items():
+    for (keyword, own_gate, _), outputs in members.items():
         assert keyword.column is not None
         heads = [head for _, head in outputs if head]
         spelling, paths = backbone.dictionary.spelling(keyword), [path for path, _ in outputs]

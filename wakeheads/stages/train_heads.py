@@ -13,10 +13,10 @@ from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup
 from wakeheads.io.audio import durations
 from wakeheads.io.keywords import Keyword, canonical, positives
 from wakeheads.io.lists import DataList
+from wakeheads.io.origin import describe_origin
 from wakeheads.io.pools import Pool, file_stem
 from wakeheads.metrics.operating_points import negative_hours
 from wakeheads.parallel import progress, worker_count
-from wakeheads.stages.load_pool import describe_origin, same_source
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ def pose_problem(
     train: Pool, dev: Pool, dev_list: DataList, keyword: Keyword, fa_target: float, training: Training
 ) -> Problem:
     ours, theirs = dev.index.origin, train.index.origin
-    if dev.index.hidden_dim != train.index.hidden_dim or (ours and theirs and not same_source(ours, theirs)):
+    if dev.index.hidden_dim != train.index.hidden_dim or (ours and theirs and not ours.matches(theirs)):
         cause = f"is of {describe_origin(ours)}, but {train.source} is of {describe_origin(theirs)}"
         raise InputError(f"{dev.source}: {cause}; extract both with one backbone and keyword")
     assert keyword.column is not None

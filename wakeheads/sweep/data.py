@@ -28,9 +28,12 @@ class Split:
         return fingerprint([utterance.txt for utterance in self.data.utterances])
 
     @cached_property
-    def annotations(self) -> str:
-        """Everything that an evaluation reads."""
-        return fingerprint([(u.key, u.txt, u.duration, u.start, u.end, u.spk) for u in self.data.utterances])
+    def durations(self) -> str:
+        return fingerprint([utterance.duration for utterance in self.data.utterances])
+
+    @cached_property
+    def speakers(self) -> str:
+        return fingerprint([utterance.spk for utterance in self.data.utterances])
 
 
 def read_splits(folder: Path) -> dict[str, Split]:

@@ -34,6 +34,8 @@ class Recipe(Struct, forbid_unknown_fields=True):
     fa_target: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
     window_shift: Positive = 50
     audit_lists: Path | None = None
+    fit: bool = False
+    report: bool = True
     note: str = ""
 
     def __post_init__(self) -> None:

@@ -58,7 +58,8 @@ class Recordings:
                         f"{data.where(utterance)}: is over {MAX_WHOLE_SECONDS} s; mark its part with `start` and `end`"
                     )
                 for start, end in pairwise(np.linspace(0, size, pieces + 1).astype(int).tolist()):
-                    if samples is not None and (cached := cached + end - start) <= CACHE_SAMPLES:
+                    cached += end - start
+                    if samples is not None and cached <= CACHE_SAMPLES:
                         self._clips.append(samples[start:end])
                     else:
                         times = ((source.start or 0) + at / rate for at in (start, end))
@@ -71,6 +72,7 @@ class Recordings:
             raise NothingReadable(problems)
         report_skipped(problems.values())
         self.sizes, self.owners, self.skipped = np.array(sizes), np.array(owners), problems
+        self._cached_clips = np.searchsorted(np.cumsum(sizes), CACHE_SAMPLES)
 
     def _decode(self, utterances: Sequence[Utterance]) -> list[tuple[Source, np.ndarray | BadAudio | None, int]]:
         """Each one's source, its samples if they are one block, and its size."""
@@ -89,11 +91,15 @@ class Recordings:
         return len(self._clips)
 
     def __getitem__(self, clip: int) -> np.ndarray:
-        stored = self._clips[clip]
+        if not isinstance(stored := self._clips[clip], Source):
+            return stored
         try:
-            return read_audio(stored, self.rate) if isinstance(stored, Source) else stored
+            samples = read_audio(stored, self.rate)
         except BadAudio as reason:
             raise UnreadableAudio([describe(self.data, self.data.utterances[self.owners[clip]], reason)]) from None
+        if clip < self._cached_clips:
+            self._clips[clip] = samples
+        return samples
 
     def fingerprint(self) -> str:
         utterances = self.data.utterances

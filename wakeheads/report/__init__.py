@@ -1,0 +1,1 @@
+"""A sweep's self-contained HTML report."""

@@ -1,0 +1,60 @@
+"""Scores averaged over the 21 vocal-tract warps, computed only around candidates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wakeheads.frontend.features import FrontEnd
+from wakeheads.frontend.warps import ALPHAS, warp_set
+from wakeheads.heads.head import HeadStack
+from wakeheads.inference.engine import Engine
+from wakeheads.inference.frames import Frames, whole_clips
+from wakeheads.inference.kernels import sigmoid
+from wakeheads.io.audio import Source, read_excerpt
+from wakeheads.io.scores import to_millionths
+
+LOWEST_FUSED = 0.01  # A fitted head's gate lets nearly every peak through; those under this keep their score.
+MOST_FRAMES = 1000  # Candidates that share an excerpt span no more, which bounds memory.
+
+
+@dataclass
+class Fuser:
+    engine: Engine
+    sources: list[Source]
+
+    def __post_init__(self) -> None:
+        self.front_end = FrontEnd(self.engine.settings, warp_set("kaldi", self.engine.settings))
+
+    def scores(self, clip: int, times: np.ndarray, column: int, heads: HeadStack | None) -> np.ndarray:
+        """(heads, times) in millionths; without heads, one row of posteriors."""
+        context, found = heads.context if heads else 0, []
+        for run in _runs(times, self.engine.reach + 2 * context):
+            first = max(run[0] - context - self.engine.reach, 0)
+            frames = self._warped(clip, first, run[-1] + context)
+            length = len(frames.posteriors) // len(ALPHAS)
+            owners = np.repeat(np.arange(len(ALPHAS)), len(run))
+            rows = owners * length + np.tile(np.minimum(run - first, length - 1), len(ALPHAS))
+            scores = (
+                sigmoid(heads.candidate_logits(frames, column, rows, owners))
+                if heads
+                else frames.posteriors[rows, column]
+            )
+            found.append(scores.reshape(-1, len(ALPHAS), len(run)).mean(axis=1, dtype=np.float64))
+        return to_millionths(np.concatenate(found, axis=1))
+
+    def _warped(self, clip: int, first: int, last: int) -> Frames:
+        """Frames `first` to `last`, or to the clip's end, with each warp as a clip of its own."""
+        settings, source = self.engine.settings, self.sources[clip]
+        skip, size = first * settings.hop_samples, (last - first) * settings.hop_samples + settings.window_samples
+        features = self.front_end(read_excerpt(source, settings.sample_rate, skip, size))
+        by_warp = features.reshape(len(features), len(ALPHAS), -1).transpose(1, 0, 2).reshape(-1, settings.dim)
+        counts = np.full(len(ALPHAS), len(features))
+        return Frames(
+            *self.engine.from_features(np.ascontiguousarray(by_warp), counts), whole_clips(counts, counts * 0)
+        )
+
+
+def _runs(times: np.ndarray, gap: int) -> Iterator[np.ndarray]:
+    for run in np.split(times, np.flatnonzero(np.diff(times) > gap) + 1):
+        yield from np.split(run, np.flatnonzero(np.diff((run - run[0]) // MOST_FRAMES)) + 1)

@@ -1,0 +1,1 @@
+"""The online detector. Nothing here imports torch."""

@@ -1,0 +1,110 @@
+"""The streaming detector: the offline front end, network, candidate rule and features, a chunk at a time."""
+
+import copy
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from wakeheads.bundled import bundled
+from wakeheads.heads.candidates import find_peaks
+from wakeheads.heads.head import HeadStack
+from wakeheads.inference.engine import NO_SAMPLES
+from wakeheads.inference.frames import Overlap
+from wakeheads.io.score_kernels import ONE
+from wakeheads.stream.detector_file import read_detector
+
+MAX_FLOAT_SAMPLE = 100.0
+BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.
+_INT16_STEP = np.float32(2**-15)
+
+
+class Detection(NamedTuple):
+    """`time` is the start of the peak's frame, in seconds since the stream began."""
+
+    keyword: str
+    time: float
+    score: float
+    head: str
+
+
+class Detector:
+    """Detects an exported file's keywords in one mono stream at `sample_rate`.
+
+    Without `path` it is the bundled detector. `threshold` replaces every head's own. After an alarm,
+    a head is silent for `window_shift` frames, as in the evaluator.
+    """
+
+    def __init__(
+        self, path: str | os.PathLike | None = None, threshold: float | None = None, window_shift: int = 50
+    ) -> None:
+        self._engine, self._heads = read_detector(Path(path or bundled("checkpoints") / "demo" / "detector.onnx"))
+        self._stacks = [HeadStack([head.as_head(self._engine.hidden_dim)]) for head in self._heads]
+        self._thresholds = [
+            max(round((head.threshold if threshold is None else threshold) * ONE), 1) for head in self._heads
+        ]
+        self._window_shift, self._settings = window_shift, self._engine.settings
+        self.sample_rate = self._settings.sample_rate
+        self.keywords = list(dict.fromkeys(head.keyword for head in self._heads))
+        self._warm_up()
+
+    def _warm_up(self) -> None:
+        """Load or compile every kernel now, and not while live audio waits."""
+        self.reset()
+        frames = self._overlap.push(*self._advance(np.zeros(self._settings.window_samples, np.float32)), final=True)
+        self._stacks[0].scores(frames, 0, *find_peaks(frames.posteriors, frames.segments, 0, 0.0))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the stream so far."""
+        self._advance = self._engine.stream()
+        self._overlap = Overlap(max(head.context for head in self._heads))
+        self._free_from = [0] * len(self._heads)
+
+    def new_stream(self) -> "Detector":
+        """A detector for another stream, sharing this one's weights."""
+        other = copy.copy(self)
+        other.reset()
+        return other
+
+    def process(self, samples: np.ndarray | bytes) -> list[Detection]:
+        """Takes int16 samples, their bytes, or floats in ±1. A peak is reported once its look-ahead has come."""
+        samples = np.frombuffer(samples, "<i2") if isinstance(samples, bytes | bytearray) else np.asarray(samples)
+        if samples.ndim != 1:
+            raise ValueError(f"samples must be one channel, of shape (n,), not {samples.shape}")
+        if samples.dtype != np.int16 and len(samples):
+            _check_range(samples)
+        found = []
+        for start in range(0, len(samples), BLOCK_SAMPLES):
+            block = samples[start : start + BLOCK_SAMPLES].astype(np.float32)
+            found += self._detect(block * _INT16_STEP if samples.dtype.kind == "i" else block, final=False)
+        return found
+
+    def flush(self) -> list[Detection]:
+        """End the stream: decide its last frames, and be ready for a new one."""
+        found = self._detect(NO_SAMPLES, final=True)
+        self.reset()
+        return found
+
+    def _detect(self, samples: np.ndarray, final: bool) -> list[Detection]:
+        posteriors, hidden = self._advance(samples)
+        if not len(posteriors) and not final:
+            return []
+        frames, found = self._overlap.push(posteriors, hidden, final), []
+        for i, head in enumerate(self._heads):
+            rows, owners = find_peaks(frames.posteriors, frames.segments, head.column, head.gate)
+            scores = self._stacks[i].scores(frames, head.column, rows, owners)[0].tolist() if len(rows) else []
+            if max(scores, default=0) >= self._thresholds[i]:
+                for time, score in zip(frames.times(rows, owners).tolist(), scores, strict=True):
+                    if score >= self._thresholds[i] and time >= self._free_from[i]:
+                        self._free_from[i] = time + self._window_shift
+                        seconds = time * self._settings.hop_samples / self.sample_rate
+                        found.append(Detection(head.keyword, seconds, score / ONE, head.name))
+        return sorted(found, key=lambda detection: detection.time)
+
+
+def _check_range(samples: np.ndarray) -> None:
+    limit = {"f": MAX_FLOAT_SAMPLE, "i": 2**15}.get(samples.dtype.kind)
+    if limit is None or not np.abs(samples).max() <= limit:
+        raise ValueError(f"samples must be int16, or finite floats in ±1; these are {samples.dtype}, of another range")

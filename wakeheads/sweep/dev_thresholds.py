@@ -1,0 +1,53 @@
+"""The paper's operating point on dev for each system, without a second pass over all of dev.
+
+The dev pool holds a peak of every negative. Only those that reach the gate, and the few highest that
+do not, can decide a threshold, so only they are scored.
+"""
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from wakeheads.backbones.loader import Backbone
+from wakeheads.heads.features import variant_columns
+from wakeheads.io.keywords import Keyword
+from wakeheads.io.lists import DataList
+from wakeheads.io.pools import Pool
+from wakeheads.metrics.operating_points import alarm_budget
+from wakeheads.stages.backbone_pass import PassOptions
+from wakeheads.stages.evaluate import Tally, Truth, read_trials
+from wakeheads.stages.score import ScoreFile, score
+from wakeheads.sweep.recipe import Recipe
+
+
+def dev_thresholds(
+    backbone: Backbone,
+    dev: DataList,
+    pools: Mapping[Keyword, Pool],
+    files: Sequence[ScoreFile],
+    recipe: Recipe,
+    options: PassOptions,
+) -> list[int]:
+    """`dev` holds the pools' utterances, in their order. The files' own paths are not used."""
+    truths, budgets, deciding = {}, {}, np.zeros(len(dev), bool)
+    for keyword, pool in pools.items():
+        truth = truths[keyword] = Truth.of(dev, keyword)
+        budgets[keyword], peaks = alarm_budget(recipe.fa_target, truth.hours), np.zeros(len(dev), np.float32)
+        owners = np.repeat(np.arange(len(dev)), pool.index.counts)
+        np.maximum.at(peaks, owners, pool.rows[:, variant_columns("v2", pool.index.hidden_dim)[-1]])
+        peaks[truth.is_positive] = -1
+        count = (peaks >= np.float32(recipe.pre_thresh)).sum() + budgets[keyword] + 1
+        deciding[np.argsort(-peaks, kind="stable")[:count]] = True
+
+    subset = DataList(dev.path, [dev.utterances[place] for place in np.flatnonzero(deciding)])
+    truths = {k: Truth(subset, k, truth.is_positive[deciding], truth.seconds[deciding]) for k, truth in truths.items()}
+    with tempfile.TemporaryDirectory() as folder:
+        files = [file._replace(path=Path(folder, f"{i}.score")) for i, file in enumerate(files)]
+        score(backbone, subset, files, options, recipe.pre_thresh)
+        thresholds = []
+        for file in files:
+            tally = Tally(truths[file.keyword], budgets[file.keyword], recipe.window_shift, backbone.frame_seconds)
+            thresholds.append(read_trials(file.path, [tally])[0].thresholds(budgets[file.keyword])[0])
+    return thresholds
