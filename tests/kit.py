@@ -10,7 +10,10 @@ import torch
 import yaml
 
 from wakeheads.backbones.architecture import Architecture
+from wakeheads.backbones.clips import Clips
 from wakeheads.backbones.modules import KwsModel
+from wakeheads.frontend.features import FrontEnd
+from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.io.keywords import format_dictionary
 
 ROOT = Path(__file__).parent.parent
@@ -80,7 +83,11 @@ def random_model(kind="ds_tcn", seed=0):
         if isinstance(module, torch.nn.BatchNorm1d):
             module.running_mean.normal_(0, 0.2)
             module.running_var.uniform_(0.5, 1.5)
-    model.classifier["linear"].bias.data -= 1.5
+    features = torch.from_numpy(FrontEnd(FeatureSettings())(sound(np.random.default_rng(0), 1.2)))
+    with torch.no_grad():  # Put the posteriors on both sides of the gate.
+        logits, linear = model(features, Clips(torch.tensor([len(features)])))[0], model.classifier["linear"]
+        linear.weight /= logits.std(0)[:, None]
+        linear.bias.copy_((linear.bias - logits.mean(0)) / logits.std(0) - 2.5)
     return model
 
 

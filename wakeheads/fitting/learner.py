@@ -13,7 +13,7 @@ import numpy as np
 from wakeheads.compiled.vector import pad_columns, padded
 from wakeheads.fitting.logistic import solve
 from wakeheads.heads.candidates import find_peaks
-from wakeheads.heads.features import variant_columns, window_rows
+from wakeheads.heads.features import peak_column, variant_columns, window_rows
 from wakeheads.heads.head import Head, HeadStack
 from wakeheads.heads.trainer import mean_and_std
 from wakeheads.inference.frames import CLIP, Frames
@@ -28,15 +28,16 @@ LARGEST_LOGIT = 10.0  # Past about 13, scores would tie at 1.000000.
 class Method:
     """The same for every keyword and backbone. The last three exist to measure what they are worth."""
 
-    gate: float = 1e-7
+    gate: float = 1e-4
     decay: float = 1e-3
     negative_cost: float = 2.0
     loss_cap: float = 3.0
+    posterior_power: float = 1.0
     peaks_per_clip: int = 3
     negatives_per_copy: int = 1500
     mine: bool = True
     bags: bool = True
-    logit: bool = True
+    compress: bool = True
 
 
 class Bags(NamedTuple):
@@ -55,15 +56,15 @@ def top_of_each(groups: np.ndarray, scores: np.ndarray, count: int) -> np.ndarra
 class Learner:
     def __init__(self, column: int, hidden_dim: int, is_positive: np.ndarray, method: Method) -> None:
         self.column, self.is_positive, self.method = column, is_positive, method
-        variant = ("fit" if 6 * hidden_dim + 2 < MAX_PARAMETERS else "fit-small") if method.logit else "v3"
+        variant = ("fit" if 6 * hidden_dim + 3 < MAX_PARAMETERS else "fit-small") if method.compress else "v3"
         self.columns = variant_columns(variant, hidden_dim)
         zeros = np.zeros(len(self.columns), np.float32)
-        peak_only = np.append(zeros[1:], np.float32(1))
+        peak_only = (self.columns == peak_column(hidden_dim)).astype(np.float32)
         self.head = Head(variant, CONTEXT, hidden_dim, peak_only, 0.0, zeros, zeros + 1, gate=method.gate)
         self._by_posterior = self._stack = HeadStack([self.head])
         self._parameters = np.zeros(padded(len(zeros)) + 1)
         self._bags: list[Bags] = []
-        self._positives = 0
+        self._positives, self._largest_logit = 0, 0.0
 
     def pick(self, frames: Frames) -> Bags:
         """Each clip's best peaks by the head, and its highest one. Safe to call from several threads."""
@@ -76,7 +77,7 @@ class Learner:
             if self.method.bags
             else highest
         )
-        features = window_rows(frames, self.column, rows[kept], owners[kept], CONTEXT, stack.peak_as_logit)
+        features = window_rows(frames, self.column, rows[kept], owners[kept], CONTEXT, stack.compressed)
         return Bags(features, frames.segments[owners[kept], CLIP], scores[kept])
 
     def add(self, picked: Sequence[Bags], clips: np.ndarray) -> None:
@@ -101,11 +102,24 @@ class Learner:
         mu, sd = (statistic[self.columns].astype(np.float32) for statistic in mean_and_std(rows))
         sd += SD_OFFSET
         x, method = pad_columns((rows[best][:, self.columns] - mu) / sd), self.method
+        if self.head.compressed:
+            x[:, len(mu) - 1] = 0  # The log posterior's weight is not learnt; see `finished`.
         costs = np.where(is_positive, 1, method.negative_cost) / self._positives
         self._parameters = solve(x, is_positive, costs, method.decay, method.loss_cap, self._parameters)
         weight, bias = self._parameters[: len(mu)].astype(np.float32), float(np.float32(self._parameters[-1]))
-        head = replace(self.head, weight=weight, bias=bias, mu=mu, sd=sd)
-        scale = np.float32(LARGEST_LOGIT / HeadStack([head]).logits(rows).max(initial=LARGEST_LOGIT))
-        self.head = replace(head, weight=weight * scale, bias=float(np.float32(bias) * scale))
+        self.head = replace(self.head, weight=weight, bias=bias, mu=mu, sd=sd)
         self._stack = HeadStack([self.head])
+        self._largest_logit = float(self._stack.logits(rows).max())
         return True
+
+    def finished(self) -> Head:
+        """The head's odds times the backbone's posterior, scaled to stay clear of ties.
+
+        Augmented keywords often have tiny posteriors, so training learns to ignore the backbone. Then an
+        odd negative can outscore real keywords; the product gives the backbone its veto back.
+        """
+        head, power = self.head, self.method.posterior_power * self.head.compressed
+        weight, bias = head.weight.copy(), head.bias + power * float(head.mu[-1])
+        weight[-1] += power * head.sd[-1]
+        scale = LARGEST_LOGIT / max(self._largest_logit, LARGEST_LOGIT)
+        return replace(head, weight=weight * scale, bias=float(np.float32(bias * scale)))

@@ -25,8 +25,10 @@ VARIANTS = {
     "v2.5": ("early", "middle", "late"),
     "v3": ("early", "middle", "late", "centre", "max", "std", "peak"),
 }
-# Fitted heads read the peak as a logit. The smaller keeps a very wide backbone's head small.
-FITTED_VARIANTS = {"fit": VARIANTS["v3"], "fit-small": VARIANTS["v2"]}
+# Fitted heads read compressed rows: the peak as a logit, beside it its logarithm, and the signed square
+# root of all else. The smaller variant keeps a very wide backbone's head small.
+FITTED_VARIANTS = {"fit": (*VARIANTS["v3"], "log_peak"), "fit-small": (*VARIANTS["v2"], "log_peak")}
+SCALARS = ("peak", "log_peak")
 ALL_VARIANTS = VARIANTS | FITTED_VARIANTS
 LOWEST_POSTERIOR, HIGHEST_POSTERIOR = 1e-12, 1 - 1e-7
 
@@ -35,10 +37,15 @@ def row_width(hidden_dim: int) -> int:
     return LANES + 7 * padded(hidden_dim)
 
 
+def peak_column(hidden_dim: int) -> int:
+    return padded(hidden_dim)
+
+
 def variant_columns(variant: str, hidden_dim: int) -> np.ndarray:
     """Where in a row the variant's features are, in the paper's order."""
-    sizes = {block: 1 if block == "peak" else hidden_dim for block in BLOCKS}
-    starts = dict(zip(BLOCKS, np.cumsum([0, *map(padded, sizes.values())]), strict=False))
+    sizes = {block: 1 if block in SCALARS else hidden_dim for block in (*BLOCKS, *SCALARS)}
+    starts = dict(zip(BLOCKS, np.cumsum([0, *(padded(sizes[block]) for block in BLOCKS)]), strict=False))
+    starts["log_peak"] = starts["peak"] + 1
     return np.concatenate([starts[block] + np.arange(sizes[block]) for block in ALL_VARIANTS[variant]])
 
 
@@ -48,10 +55,10 @@ def column_span(columns: np.ndarray) -> tuple[int, int]:
 
 
 def window_rows(
-    frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray, context: int, peak_as_logit: bool = False
+    frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray, context: int, compressed: bool = False
 ) -> np.ndarray:
     """(candidates, row width) features of the windows centred on `rows`."""
-    return _window_rows(frames.posteriors, frames.hidden, frames.segments, column, rows, owners, context, peak_as_logit)
+    return _window_rows(frames.posteriors, frames.hidden, frames.segments, column, rows, owners, context, compressed)
 
 
 def windows(frames: Frames, rows: np.ndarray, owners: np.ndarray, context: int) -> np.ndarray:
@@ -79,7 +86,7 @@ def _window_rows(
     rows: np.ndarray,
     owners: np.ndarray,
     context: int,
-    peak_as_logit: bool,
+    compressed: bool,
 ) -> np.ndarray:
     width, size = hidden.shape[1], 2 * context + 1
     third, stride = size // 3, LANES + 7 * width
@@ -108,7 +115,11 @@ def _window_rows(
             store(out, rest + 4 * width, middle / splat(size - 2 * third))
             store(out, rest + 5 * width, late / splat(third))
         store(out, i * stride + width, splat(0))
-        peak = posteriors[centre, column]
-        bounded = min(max(peak, LOWEST_POSTERIOR), HIGHEST_POSTERIOR)
-        out[i * stride + width] = np.log(bounded / (1 - bounded)) if peak_as_logit else peak
+        out[i * stride + width] = posteriors[centre, column]
+        if compressed:
+            for at in range(i * stride, (i + 1) * stride, LANES):
+                value, zero = load(out, at), splat(0)
+                store(out, at, square_root(at_least(value, zero)) - square_root(at_least(zero - value, zero)))
+            peak = min(max(posteriors[centre, column], LOWEST_POSTERIOR), HIGHEST_POSTERIOR)
+            out[i * stride + width], out[i * stride + width + 1] = np.log(peak / (1 - peak)), np.log(peak)
     return out.reshape(len(rows), stride)

@@ -8,7 +8,7 @@ import msgspec
 import numpy as np
 
 from wakeheads.errors import InputError, check_version
-from wakeheads.heads.features import ALL_VARIANTS
+from wakeheads.heads.features import ALL_VARIANTS, SCALARS
 from wakeheads.heads.head import Head
 from wakeheads.io.origin import Origin
 from wakeheads.io.score_kernels import ONE
@@ -60,7 +60,7 @@ def _parse(content: dict[str, Any]) -> Head:
     variant, context = content["variant"], int(content["context"])
     if variant not in ALL_VARIANTS or not 1 <= context <= MAX_CONTEXT:
         raise ValueError(f"variant {variant!r} with context {context}")
-    scalars = "peak" in ALL_VARIANTS[variant]
+    scalars = sum(block in SCALARS for block in ALL_VARIANTS[variant])
     hidden_dim, spare = divmod(len(weight) - scalars, len(ALL_VARIANTS[variant]) - scalars)
     if spare or not len(weight) == len(mu) == len(sd):
         raise ValueError(f"its sizes do not fit variant {variant}")
@@ -69,6 +69,6 @@ def _parse(content: dict[str, Any]) -> Head:
     origin = msgspec.convert(content.get("origin"), Origin | None)
     record = {name: content[name] for name in _RECORD if name in content}
     head = Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record)
-    if head.peak_as_logit:
+    if head.compressed:
         return replace(head, gate=float(content["pre_thresh"]), threshold=round(content["threshold"] * ONE))
     return head

@@ -37,16 +37,16 @@ class Head:
     threshold: int | None = None
 
     @property
-    def peak_as_logit(self) -> bool:
+    def compressed(self) -> bool:
         return self.variant in FITTED_VARIANTS
 
 
 class HeadStack:
-    """Heads with the same hidden width, context and kind of peak, laid out over whole feature rows."""
+    """Heads with the same hidden width, context and kind of row, laid out over whole feature rows."""
 
     def __init__(self, heads: Sequence[Head]) -> None:
         self.context, width = heads[0].context, row_width(heads[0].hidden_dim)
-        self.peak_as_logit = heads[0].peak_as_logit
+        self.compressed = heads[0].compressed
         centres, weights = aligned_floats(2 * len(heads) * width).reshape(2, len(heads), width)
         centres[:] = weights[:] = 0
         spans = []
@@ -66,7 +66,7 @@ class HeadStack:
     def candidate_logits(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """(heads, candidates)."""
         if len(rows) <= CANDIDATES_AT_ONCE:
-            return self.logits(window_rows(frames, column, rows, owners, self.context, self.peak_as_logit))
+            return self.logits(window_rows(frames, column, rows, owners, self.context, self.compressed))
         parts = (slice(start, start + CANDIDATES_AT_ONCE) for start in range(0, len(rows), CANDIDATES_AT_ONCE))
         return np.hstack([self.candidate_logits(frames, column, rows[part], owners[part]) for part in parts])
 

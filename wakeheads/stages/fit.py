@@ -80,7 +80,7 @@ def fit_heads(
 
     record = {"loss_type": "ce", "select": "last", "args": {**asdict(method), "seed": seed, "fa_target": fa_target}}
     heads = [
-        replace(learner.head, origin=backbone.origin(k, method.gate))
+        replace(learner.finished(), origin=backbone.origin(k, method.gate))
         for k, learner in zip(keywords, learners, strict=True)
     ]
     fitted = []

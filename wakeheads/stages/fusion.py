@@ -14,7 +14,7 @@ from wakeheads.inference.kernels import sigmoid
 from wakeheads.io.audio import Source, read_excerpt
 from wakeheads.io.scores import to_millionths
 
-LOWEST_FUSED = 0.01  # A fitted head's gate lets nearly every peak through; those under this keep their score.
+LOWEST_FUSED = 0.01  # A fitted head's gate is far lower; those under this keep their score.
 MOST_FRAMES = 1000  # Candidates that share an excerpt span no more, which bounds memory.
 
 

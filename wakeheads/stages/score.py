@@ -165,7 +165,7 @@ def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None,
     for file in files:
         head = load_head_for(backbone, file.head, file.keyword) if isinstance(file.head, Path) else file.head
         own_gate = gate_of(head, default_gate) if gate is None else gate
-        members.setdefault((file.keyword, own_gate, head and (head.context, head.peak_as_logit)), []).append(
+        members.setdefault((file.keyword, own_gate, head and (head.context, head.compressed)), []).append(
             (file.path, head)
         )
     groups = []

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads.backbones.loader import Backbone
-from wakeheads.heads.features import variant_columns
+from wakeheads.heads.features import peak_column
 from wakeheads.io.keywords import Keyword
 from wakeheads.io.lists import DataList
 from wakeheads.io.pools import Pool
@@ -36,7 +36,7 @@ def dev_thresholds(
         truth = truths[keyword] = Truth.of(dev, keyword)
         budgets[keyword], peaks = alarm_budget(recipe.fa_target, truth.hours), np.zeros(len(dev), np.float32)
         owners = np.repeat(np.arange(len(dev)), pool.index.counts)
-        np.maximum.at(peaks, owners, pool.rows[:, variant_columns("v2", pool.index.hidden_dim)[-1]])
+        np.maximum.at(peaks, owners, pool.rows[:, peak_column(pool.index.hidden_dim)])
         peaks[truth.is_positive] = -1
         count = (peaks >= np.float32(recipe.pre_thresh)).sum() + budgets[keyword] + 1
         deciding[np.argsort(-peaks, kind="stable")[:count]] = True

@@ -1,0 +1,76 @@
+"""Timing one side of a comparison in fresh processes, with their peak memory."""
+
+import multiprocessing
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wakeheads.parallel import worker_count
+
+CORES = worker_count()
+
+
+class Timing(NamedTuple):
+    seconds: float
+    megabytes: float
+    results: list[Any]
+
+
+class Row(NamedTuple):
+    work: str
+    baseline: str
+    ours: Timing
+    theirs: Timing
+    agreement: str
+
+
+def _peak_megabytes(status: str) -> float:
+    """Unlike `ru_maxrss`, VmHWM does not start from the parent's."""
+    return int(status.partition("VmHWM:")[2].split()[0]) / 1024
+
+
+def _side(prepare: Callable, arguments: tuple, barrier: Any, repeats: int) -> tuple[list[float], float, Any]:
+    run, times = prepare(*arguments), []
+    for _ in range(repeats):
+        barrier.wait()
+        started = time.perf_counter()
+        result = run()
+        times.append(time.perf_counter() - started)
+    return times, _peak_megabytes(Path("/proc/self/status").read_text()), result
+
+
+def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3) -> Timing:
+    """One process for each share. `prepare(*share)` is not timed; the function that it returns is.
+
+    The time is the best of the repeats, each as long as its slowest process. Memory is their sum.
+    """
+    context = multiprocessing.get_context("spawn")
+    with context.Manager() as manager, context.Pool(len(shares)) as pool:
+        barrier = manager.Barrier(len(shares))
+        sides = pool.starmap(_side, [(prepare, share, barrier, repeats) for share in shares], 1)
+    times, megabytes, results = zip(*sides, strict=True)
+    return Timing(min(map(max, zip(*times, strict=True))), sum(megabytes), list(results))
+
+
+def run_command(*arguments: object, **environment: str) -> Timing:
+    """A whole `wakeheads` process. Its results are its standard output and error."""
+    with tempfile.NamedTemporaryFile("r") as status:
+        at_exit = f"atexit.register(lambda: open({status.name!r}, 'w').write(open('/proc/self/status').read()))"
+        command = [sys.executable, "-c", f"import atexit; {at_exit}; from wakeheads.cli import main; main()"]
+        started = time.perf_counter()
+        run = subprocess.run(
+            [*command, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
+        )
+        seconds = time.perf_counter() - started
+        require(run.returncode == 0, run.stderr)
+        return Timing(seconds, _peak_megabytes(status.read()), [run.stdout, run.stderr])
+
+
+def require(condition: object, problem: str) -> None:
+    if not condition:
+        raise SystemExit(f"benchmark failed: {problem}")

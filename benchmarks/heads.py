@@ -1,0 +1,84 @@
+"""Table 2's 48 heads on 180,000 windows a keyword, against a torch loop for each head."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.harness import CORES, Row, measure, require
+from wakeheads.heads.features import row_width, variant_columns
+from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, Training, initial_parameters, shuffle
+from wakeheads.io.pools import Pool, PoolIndex
+from wakeheads.stages.train_heads import train_heads
+
+WINDOWS, WIDTH, EPOCHS, TIMED_EPOCHS, PEER_EPOCHS = 180_000, 64, 300, 30, 3
+KINDS = list(product(["v1", "v2", "v2.5", "v3"], ["hinge", "ce"]))
+
+
+def random_pool(size: int, seed: int) -> LabelledPool:
+    random = np.random.default_rng(seed)
+    labels, rows = np.where(random.random(size) < 0.12, 0, -1), random.random((size, row_width(WIDTH)), np.float32)
+    rows += 0.1 * labels[:, None].astype(np.float32)
+    rows[:, WIDTH + 1 : WIDTH + 16] = 0
+    rows.flags.writeable = False
+    index = PoolIndex([f"{i:06}" for i in range(size)], labels.tolist(), [1] * size, WIDTH, 15, None)
+    return LabelledPool.of(Pool(Path("pool"), index, rows), 0)
+
+
+def ours(epochs: int) -> Callable:
+    pools, training = [random_pool(WINDOWS, keyword) for keyword in (0, 1)], Training(epochs, weight_decay=1e-3)
+    dev = random_pool(1000, 2)
+
+    def run() -> dict:
+        problems = [Problem(pool, dev, 1, training) for pool in pools]
+        wanted = [(problem, HeadChoice(*kind, seed)) for problem in problems for seed in (1, 2, 3) for kind in KINDS]
+        return {KINDS[place]: head.weight for place, head in train_heads(wanted) if place < len(KINDS)}
+
+    return run
+
+
+def peer(kinds: list[tuple[str, str]]) -> Callable:
+    torch.set_num_threads(1)
+    pool = random_pool(WINDOWS, 0)
+    inputs = {
+        variant: torch.tensor(pool.pool.rows[:, variant_columns(variant, WIDTH)]).contiguous() for variant, _ in kinds
+    }
+    inputs = {variant: (x - x.mean(0)) / (x.std(0, correction=0) + 1e-8) for variant, x in inputs.items()}
+    y, share = torch.tensor(pool.is_positive) * 2.0 - 1, pool.is_positive.mean()
+    weights = torch.where(y > 0, 1 - share, share).float()
+
+    def train(variant: str, loss: str) -> np.ndarray:
+        x = inputs[variant]
+        w, b = (torch.tensor(part, requires_grad=True) for part in np.split(initial_parameters(1, x.shape[1]), [-1]))
+        adam = torch.optim.Adam([w, b], 1e-3, weight_decay=1e-3, fused=True)
+        for epoch in range(PEER_EPOCHS):
+            for batch in torch.from_numpy(shuffle(1, epoch, WINDOWS)).split(1024):
+                margin, own = y[batch] * torch.addmv(b, x.index_select(0, batch), w), weights[batch]
+                losses = (1 - margin).clamp(min=0) if loss == "hinge" else torch.nn.functional.softplus(-margin)
+                adam.zero_grad()
+                (losses @ own / own.sum()).backward()
+                adam.step()
+        return w.detach().numpy()
+
+    return lambda: {kind: train(*kind) for kind in kinds}
+
+
+def rows(lists: Path, folder: Path) -> Iterator[Row]:
+    theirs = measure(peer, [(KINDS[i::CORES],) for i in range(min(CORES, len(KINDS)))], 2)
+    short, mine = measure(ours, [(PEER_EPOCHS,)], 1), measure(ours, [(TIMED_EPOCHS,)], 2)
+    gap = max(
+        np.abs(weight - short.results[0][kind]).max() for share in theirs.results for kind, weight in share.items()
+    )
+    require(gap <= 1e-3, f"the heads' weights differ by {gap}")
+    mine = mine._replace(seconds=mine.seconds * EPOCHS / TIMED_EPOCHS)
+    theirs = theirs._replace(seconds=theirs.seconds * EPOCHS / PEER_EPOCHS * 48 / len(KINDS))
+    work = f"48 heads, {WINDOWS:,} windows, {EPOCHS} epochs (scaled from {TIMED_EPOCHS})"
+    yield Row(
+        work,
+        f"a torch loop per head (scaled from 8 heads, {PEER_EPOCHS} epochs)",
+        mine,
+        theirs,
+        f"weights within {gap:.0e}",
+    )

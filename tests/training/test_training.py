@@ -1,0 +1,150 @@
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from tests import kit
+from wakeheads.backbones.clips import Clips
+from wakeheads.backbones.config import Config
+from wakeheads.backbones.loader import load_backbone
+from wakeheads.backbones.modules import KwsModel
+from wakeheads.io.lists import read_list
+from wakeheads.training import augment, loop, recordings
+from wakeheads.training.losses import max_pooling_loss
+
+AUGMENTED = {"speed_perturb": True, "noise_prob": 0.3, "reverb_prob": 0.3, "gain_db": [-6, 6], "lead_in_prob": 0.3}
+
+
+@pytest.fixture
+def flags(lists, tmp_path):
+    def make(kind="ds_tcn", epochs=3, **data):
+        config = kit.config_for(kind) | {"optim_conf": {"lr": 0.02}, "training_config": {"max_epoch": epochs}}
+        config["dataset_conf"] |= {"batch_conf": {"batch_size": 8}, **data}
+        return {"config": kit.write_yaml(tmp_path / "config.yaml", config), "lists": lists, "num_workers": 1}
+
+    return make
+
+
+def test_the_loss_is_wekwss_loop():
+    torch.manual_seed(0)
+    counts, labels = [9, 3, 12, 1, 7], [0, 1, -1, 0, 1]
+    logits, expected = torch.randn(sum(counts), 2, requires_grad=True), []
+    for p, label in zip(logits.sigmoid().split(counts), labels, strict=True):
+        expected.append(
+            -sum((p[min(5, len(p) - 1) :, k].max() if k == label else 1 - p[:, k].max()).log() for k in range(2))
+        )
+    found = max_pooling_loss(logits, Clips(torch.tensor(counts)), torch.tensor(labels), torch.full((5,), 5))
+    torch.testing.assert_close(
+        *((loss, torch.autograd.grad(loss.sum(), logits)) for loss in (found, torch.stack(expected)))
+    )
+
+
+@pytest.mark.parametrize("kind", kit.SHAPES)
+def test_each_backbone_learns_and_sweeps(cli, flags, lists, tmp_path, kind):
+    cli("train", **flags(kind, 24, **AUGMENTED), model_dir=tmp_path / "model")
+    recipe = kit.write_recipe(
+        tmp_path / "recipe.yaml", tmp_path / "model/final.pt", variants=[], report=False, fa_target=0
+    )
+    cli("sweep", recipe, lists=lists, work_dir=tmp_path / "work")
+    assert sum(map(int, re.findall(r"FRR (\d+)/6", (tmp_path / "work/summary_toy_heads.txt").read_text()))) <= 2
+
+
+def test_resume_is_exact_and_the_result_averages_the_best_epochs(cli, flags, tmp_path, monkeypatch):
+    settings, whole, parts = (
+        flags(epochs=5, spec_aug=True, vtl_warp="kaldi", **AUGMENTED),
+        tmp_path / "whole",
+        tmp_path / "parts",
+    )
+    cli("train", **settings, model_dir=whole)
+    train_epoch = loop.Trainer._train_epoch
+
+    def interrupted(self, model, epoch):
+        loss = train_epoch(self, model, epoch)
+        if epoch == 2:
+            raise KeyboardInterrupt
+        return loss
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Trainer, "_train_epoch", interrupted)
+        assert cli.status("train", **settings, model_dir=parts) == 130
+    monkeypatch.setattr(recordings, "CACHE_SAMPLES", 0)  # Nor may it matter whether the audio fits in memory.
+    cli("train", **settings, model_dir=parts)
+    assert "epoch 2 of" not in cli.log and (whole / "final.pt").read_bytes() == (parts / "final.pt").read_bytes()
+    best = np.argsort(torch.load(whole / "resume.pt")["dev_losses"])[:2] + 1
+    first, second = (torch.load(whole / f"epochs/{epoch}.pt")["classifier.linear.weight"] for epoch in best)
+    torch.testing.assert_close(torch.load(whole / "final.pt")["classifier.linear.weight"], (first + second) / 2)
+    assert "other data or settings" in cli.refuses("train", **settings, model_dir=parts, seed=2)
+
+
+def test_the_folder_describes_the_model_as_wekws_expects(cli, flags, lists, tmp_path):
+    cli("train", **flags(epochs=1), model_dir=tmp_path / "m")
+    model, backbone = (
+        yaml.safe_load((tmp_path / "m/config.yaml").read_text())["model"],
+        load_backbone(tmp_path / "m/final.pt"),
+    )
+    assert (model["input_dim"], model["output_dim"], list(backbone.dictionary.columns)) == (40, 2, kit.KEYWORDS)
+    with open(model["cmvn"]["cmvn_file"]) as file:
+        stats = json.load(file)
+    clips = recordings.Recordings(read_list(lists / "train.list"), 16_000)
+    features, state = (
+        backbone.engine.front_end.batch([clips[i] for i in range(48)])[0],
+        torch.load(tmp_path / "m/final.pt"),
+    )
+    assert stats["frame_num"] == len(features)
+    np.testing.assert_allclose(state["global_cmvn.mean"], features.mean(0), rtol=1e-3)
+    np.testing.assert_allclose(state["global_cmvn.istd"], 1 / features.std(0), rtol=1e-2)
+
+
+def test_two_processes_under_torchrun_learn_together(flags, tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    launch = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--nproc_per_node=2",
+        "--master_addr=127.0.0.1",
+        f"--master_port={port}",
+    ]
+    arguments = [f"--{name}={value}" for name, value in flags(epochs=6).items()]
+    run = subprocess.run(
+        [*launch, "-m", "wakeheads", "train", *arguments, f"--model_dir={tmp_path / 'm'}"],
+        capture_output=True,
+        text=True,
+        timeout=200,
+        env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"},
+    )
+    assert run.returncode == 0, run.stderr
+    saved = torch.load(tmp_path / "m/resume.pt")
+    assert saved["dev_losses"][-1] < saved["dev_losses"][0]
+    assert saved["optimizer"]["state"][0]["step"] == 6 * 48 / (2 * 8)
+
+
+def test_a_long_filler_is_cut_and_none_of_it_is_lost(tmp_path):
+    samples = kit.sound(np.random.default_rng(0), 50)
+    data = read_list(kit.write_rows(tmp_path / "list", [kit.clip_row(tmp_path / "long.wav", samples)]))
+    clips = recordings.Recordings(data, 16_000, may_cut=np.array([True]))
+    np.testing.assert_array_equal(np.concatenate([clips[i] for i in range(3)]), samples)
+
+
+def test_noise_has_its_level_and_a_room_keeps_the_timing():
+    random, samples = np.random.default_rng(0), kit.sound(np.random.default_rng(0), 1)
+    noise = augment.add_noise(samples, random.normal(size=999).astype(np.float32), 20, random) - samples
+    assert samples.std() / noise.std() == pytest.approx(10, rel=0.01)
+    np.testing.assert_allclose(augment.reverberate(samples, np.array([0, 0, 0.5], np.float32)), samples, atol=1e-5)
+    assert len(augment.change_speed(samples, 1.25)) == pytest.approx(12_800, abs=1)
+
+
+@pytest.mark.parametrize(
+    ("name", "outputs", "size"), [("snips_dstcn", 1, 22_657), ("mobvoi_mdtc", 2, 159_810), ("ds_tcn", 1, 22_657)]
+)
+def test_the_bundled_configs_have_the_papers_sizes(name, outputs, size):
+    model = KwsModel(Config(kit.ROOT / f"recipes/backbones/{name}.yaml").architecture(outputs))
+    assert sum(parameter.numel() for parameter in model.parameters()) == size
