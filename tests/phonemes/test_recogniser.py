@@ -10,7 +10,7 @@ from wakeheads.phonemes.lexicon import Lexicon
 from wakeheads.phonemes.transcripts import read_timit_phones
 
 TONES = {"a": 500, "b": 1200, "c": 2400, "d": 4000}
-WORDS = {"één": ["a b", "a c"], "two": ["d a"], "three": ["c d", "b d", "b"]}
+WORDS = {"één": ["a b", "a c"], "two": ["d a"], "three": ["c b", "d b"], "four": ["b"], "five": ["c"]}
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +28,8 @@ def language(tmp_path_factory):
             tones = [
                 np.pad(0.3 * np.sin(np.arange(1200) * TONES[phone] * np.pi / 8000), 400) for phone in phones.split()
             ]
-            row = kit.clip_row(
-                folder / f"{split}{i}.wav", np.pad(np.concatenate(tones), 1600), " ".join(words).title() + "."
-            )
+            samples = np.pad(np.concatenate(tones), 1600)
+            row = kit.clip_row(folder / f"{split}{i}.wav", random.normal(samples, 0.002), " ".join(words).title() + ".")
             rows.append(row | {"phones": phones, "spk": i % 8})
         kit.write_rows(folder / f"{split}.list", rows)
     config = kit.config_for("ds_tcn") | {
@@ -100,7 +99,7 @@ def test_cmudict_loses_its_stress_and_the_duplicates_that_leaves():
     assert lexicon.words('"Don\N{RIGHT SINGLE QUOTATION MARK}t," said Mr. blue-green.') == [
         "don't",
         "said",
-        "mr",
+        "mr.",
         "blue",
         "green",
     ]

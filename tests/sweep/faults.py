@@ -22,14 +22,17 @@ def sweep(work):
     main(["sweep", recipe, "--lists", lists, "--work_dir", str(work)])
 
 
-def fork_sweep(work, file_size_limit=None):
+def fill_the_disk(*_):
+    """From now on, a write stops after a file's first few bytes."""
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10, 10))
+
+
+def fork_sweep(work):
     if child := os.fork():
         return child
     status = 0
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
-        if file_size_limit:
-            resource.setrlimit(resource.RLIMIT_FSIZE, (file_size_limit, file_size_limit))
         sweep(work)
     except SystemExit as stop:
         status = stop.code
@@ -54,6 +57,7 @@ def outputs(work):
 
 fault, count, recipe, lists, folder = sys.argv[1:]
 torch.set_num_threads(1)
+signal.signal(signal.SIGUSR1, fill_the_disk)
 sys.stdout, report, chance = sys.stderr, sys.stdout, random.Random(0)
 sweep(Path(folder, "warm"))
 started = time.monotonic()
@@ -61,10 +65,9 @@ wait(fork_sweep(Path(folder, "timed")))
 seconds, expected, trials = time.monotonic() - started, outputs(Path(folder, "warm")), []
 while sum(trial["status"] != 0 for trial in trials) < int(count):
     work = Path(folder, str(len(trials)))
-    child = fork_sweep(work, 2 ** chance.randint(5, 20) if fault == "full" else None)
-    if fault != "full":
-        time.sleep(chance.uniform(0, seconds))
-        os.kill(child, signal.Signals[fault])
+    child = fork_sweep(work)
+    time.sleep(chance.uniform(0.01, seconds))
+    os.kill(child, signal.SIGUSR1 if fault == "full" else signal.Signals[fault])
     status, left = wait(child), outputs(work)
     spoilt = [name for name, digest in left.items() if expected.get(name, digest) != digest]
     rerun = wait(fork_sweep(work))

@@ -99,7 +99,7 @@ class Learner:
         is_positive = self.is_positive[bags[best] % len(self.is_positive)]
         if is_positive.all() or not is_positive.any():
             return False
-        mu, sd = (statistic[self.columns].astype(np.float32) for statistic in mean_and_std(rows))
+        mu, sd = (statistic[self.columns].astype(np.float32) for statistic in mean_and_std(rows, np.arange(len(rows))))
         sd += SD_OFFSET
         x, method = pad_columns((rows[best][:, self.columns] - mu) / sd), self.method
         if self.head.compressed:

@@ -102,9 +102,9 @@ def _window_rows(
             middle, top = _sum_and_max(hidden, at, width, early_end, late_start, top)
             late, top = _sum_and_max(hidden, at, width, late_start, high, top)
             mean = (early + middle + late) / splat(size)
-            squares = mean * mean * splat(zero_rows)
-            for row in range(low, high):
-                deviation = load(hidden, at + row * width) - mean
+            squares = splat(0)
+            for row in range(centre - context, centre + context + 1):
+                deviation = load(hidden, at + row * width) - mean if low <= row < high else mean
                 squares = multiply_add(deviation, deviation, squares)
             store(out, i * stride + at, mean)
             rest = i * stride + width + LANES + at

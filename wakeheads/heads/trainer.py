@@ -59,7 +59,7 @@ class Problem:
         width = train.pool.rows.shape[1]
         self.mu, self.sd = np.zeros(width, np.float32), np.ones(width, np.float32)
         if training.standardize:
-            mean, std = mean_and_std(train.pool.rows)
+            mean, std = mean_and_std(train.pool.rows, self.row_order)
             self.mu[:], self.sd[:] = mean, std + SD_OFFSET
         self.scaling = np.stack([self.mu, 1 / self.sd], out=aligned_floats(2 * width).reshape(2, width))
 
@@ -123,16 +123,16 @@ class SeedGroup:
 
 
 @kernel
-def mean_and_std(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def mean_and_std(rows: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """One pass in float64, about the first row, so that a constant column has a std of exactly 0."""
-    count, width = rows.shape
+    count, width, first = len(order), rows.shape[1], rows[order[0]]
     mean, std = np.zeros(width), np.zeros(width)
-    for row in range(count):
+    for row in order:
         for i in range(width):
-            offset = np.float64(rows[row, i]) - rows[0, i]
+            offset = np.float64(rows[row, i]) - first[i]
             mean[i] += offset
             std[i] += offset * offset
     for i in range(width):
         std[i] = np.sqrt(max(std[i] / count - (mean[i] / count) ** 2, 0))
-        mean[i] = mean[i] / count + rows[0, i]
+        mean[i] = mean[i] / count + first[i]
     return mean, std

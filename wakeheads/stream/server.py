@@ -1,8 +1,8 @@
 """The Wyoming wake-word protocol, as Home Assistant speaks it."""
 
 import asyncio
-import contextlib
 import logging
+import re
 from collections.abc import Sequence
 from functools import partial
 from typing import cast
@@ -13,7 +13,7 @@ from wyoming.error import Error
 from wyoming.event import Event
 from wyoming.info import Attribution, Describe, Info, WakeModel, WakeProgram
 from wyoming.ping import Ping, Pong
-from wyoming.server import AsyncEventHandler, AsyncServer
+from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
 from wakeheads.errors import InputError
 from wakeheads.io.keywords import canonical
@@ -116,10 +116,13 @@ class Connection(AsyncEventHandler):
 
 
 def serve(detector: Detector, uri: str) -> None:
-    try:
-        server = AsyncServer.from_uri(uri)
-    except ValueError as error:
-        raise InputError(f"--uri {uri}: {error}; an example is tcp://127.0.0.1:10400") from None
-    log.info("serving %s on %s", ", ".join(map(model_name, detector.keywords)), uri)
-    with contextlib.suppress(asyncio.CancelledError):
-        asyncio.run(server.run(partial(Connection, detector)))
+    """Runs until interrupted."""
+    if not (address := re.fullmatch(r"tcp://\[?(.+?)]?:(\d{1,5})", uri)) or int(address[2]) > 65535:
+        raise InputError(f"--uri {uri}: is not a TCP address; an example is tcp://127.0.0.1:10400")
+
+    async def run() -> None:
+        await AsyncTcpServer(address[1], int(address[2])).start(partial(Connection, detector))
+        log.info("serving %s on %s", ", ".join(map(model_name, detector.keywords)), uri)
+        await asyncio.Event().wait()
+
+    asyncio.run(run())
