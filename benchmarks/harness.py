@@ -53,6 +53,8 @@ def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3) -> Tim
     with context.Manager() as manager, context.Pool(len(shares)) as pool:
         barrier = manager.Barrier(len(shares))
         sides = pool.starmap(_side, [(prepare, share, barrier, repeats) for share in shares], 1)
+        pool.close()
+        pool.join()
     times, megabytes, results = zip(*sides, strict=True)
     return Timing(min(map(max, zip(*times, strict=True))), sum(megabytes), list(results))
 

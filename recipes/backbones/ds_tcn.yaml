@@ -8,17 +8,17 @@ dataset_conf:
   batch_conf: {batch_size: 64}
   speed_perturb: true
   speed_range: [0.85, 1.15]
-  reverb_prob: 0.15
-  noise_prob: 0.4
-  snr_db: [5, 25]
-  gain_db: [-15, 6]
-  lead_in_prob: 0.2
+  reverb_prob: 0.05
+  noise_prob: 0.25
+  snr_db: [10, 30]
+  gain_db: [-12, 6]
+  lead_in_prob: 0.1
   spec_aug: true
-  spec_aug_conf: {num_t_mask: 1, num_f_mask: 1, max_t: 8, max_f: 5}
+  spec_aug_conf: {num_t_mask: 1, num_f_mask: 1, max_t: 5, max_f: 4}
 model:
   hidden_dim: 64
   preprocessing: {type: linear}
-  backbone: {type: tcn, ds: true, num_layers: 4, kernel_size: 8, dropout: 0.1}
+  backbone: {type: tcn, ds: true, num_layers: 4, kernel_size: 8, dropout: 0.0}
 optim: adamw
-optim_conf: {lr: 0.006, weight_decay: 0.05}
-training_config: {max_epoch: 30, grad_clip: 5, schedule: cosine, num_average: 5}
+optim_conf: {lr: 0.008, weight_decay: 0.05}
+training_config: {max_epoch: 50, grad_clip: 5, schedule: cosine, num_average: 5}

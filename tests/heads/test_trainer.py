@@ -61,7 +61,8 @@ def test_follows_torch_adam(variant, loss, changes):
     group = SeedGroup(task, [choice])
     for expected, _ in torch_epochs(task, choice):
         group.advance()
-        np.testing.assert_allclose(group.states[0, 0, np.append(group.columns[0], group.width)], expected, atol=2e-5)
+        head = group.head(choice)
+        np.testing.assert_allclose([*head.weight, head.bias], expected, atol=2e-5)
 
 
 @pytest.mark.parametrize("dev_alarms", [0.2, 3.4, 500])

@@ -4,31 +4,19 @@ import numpy as np
 
 from wakeheads.compiled import inline, kernel
 from wakeheads.compiled.fft import PAIR, power_spectrum
+from wakeheads.compiled.functions import log
 from wakeheads.compiled.matmul import BLOCK_ROWS, multiply_block
 from wakeheads.compiled.vector import (
     LANES,
-    Vector,
     aligned_floats,
     at_least,
     element,
     load,
     multiply_add,
     splat,
-    split_exponent,
     store,
     transpose,
 )
-
-
-@inline
-def _log(x: Vector) -> Vector:
-    """ln x for positive x, by the series of 2·atanh; good to float32's last digit or two."""
-    mantissa, exponent = split_exponent(x)
-    s = (mantissa - splat(1)) / (mantissa + splat(1))
-    s2 = s * s
-    series = multiply_add(multiply_add(splat(2 / 9), s2, splat(2 / 7)), s2, splat(2 / 5))
-    series = multiply_add(multiply_add(series, s2, splat(2 / 3)), s2, splat(2))
-    return multiply_add(exponent, splat(np.log(2)), series * s) + (x - x)  # x - x keeps a NaN or infinity.
 
 
 @inline
@@ -69,7 +57,7 @@ def _log_mel(power: np.ndarray, weights: np.ndarray, spans: np.ndarray, floor: f
             energy = energy + multiply_add(high, splat(element(weights, weight + 2 * pair + 1)), low)
         store(out, band * LANES, at_least(energy, splat(floor)))
     for band in range(len(spans)):
-        store(out, band * LANES, _log(load(out, band * LANES)))
+        store(out, band * LANES, log(load(out, band * LANES)))
 
 
 @inline

@@ -1,11 +1,16 @@
-"""One epoch of Adam for all the heads that share a shuffle, reading each row once."""
+"""One epoch of Adam for all the heads that share a shuffle, reading each row once.
+
+A variant is always trained with both losses, since the pair shares every load and costs little more.
+"""
 
 import numpy as np
 
 from wakeheads.compiled import inline, kernel
+from wakeheads.compiled.functions import logistic
 from wakeheads.compiled.vector import (
     LANES,
     aligned_floats,
+    element,
     load,
     multiply_add,
     prefetch,
@@ -16,46 +21,92 @@ from wakeheads.compiled.vector import (
 )
 
 BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-GROUP = 4  # Rows that share each load of a weight.
+LOSSES = ("hinge", "ce")
 WEIGHTS, FIRST_MOMENT, SECOND_MOMENT, GRADIENT = range(4)
+GROUP = 6  # Rows in hand at once. Three rows by two losses fill AVX2's registers with sums.
 NEGLIGIBLE = 1e-20  # Decay takes unused weights towards denormals, which some processors crawl through.
+PACE_BITS = 16
 
 
 @inline
-def _slope(logit: float, target: float, hinge: bool) -> float:
-    """d loss / d logit. At a margin of exactly 1 the hinge still slopes, as torch's clamp does."""
-    margin = np.float32(target * logit)
-    if hinge:
-        return np.float32(-target if margin <= 1 else 0)  # type: ignore[return-value]
-    return np.float32(-target) / (np.float32(1) + np.exp(min(margin, np.float32(40))))
+def _logits(
+    x: np.ndarray,
+    spans: np.ndarray,
+    states: np.ndarray,
+    out: np.ndarray,
+    rows: np.ndarray,
+    coming: np.ndarray,
+    pace: int,
+) -> int:
+    """`out` is (losses, variants * GROUP), for the standardised rows in `x`.
+
+    `coming` lists the places in `rows` that a later group reads. They are asked for evenly through this
+    group's work, `pace` to a step; all at once, the requests would stall it.
+    """
+    width, size, clock = rows.shape[1], states.shape[3], 0
+    for variant in range(len(spans)):
+        hinge = (8 * variant + WEIGHTS) * size
+        for first in range(0, GROUP, 3):
+            h0 = h1 = h2 = c0 = c1 = c2 = splat(0)
+            for vector in range(spans[variant, 0] // LANES, spans[variant, 1] // LANES):
+                at, row = vector * LANES, first * width + vector * LANES
+                h, c = load(states, hinge + at), load(states, hinge + 4 * size + at)
+                x0, x1, x2 = load(x, row), load(x, row + width), load(x, row + 2 * width)
+                h0, h1, h2 = multiply_add(x0, h, h0), multiply_add(x1, h, h1), multiply_add(x2, h, h2)
+                c0, c1, c2 = multiply_add(x0, c, c0), multiply_add(x1, c, c1), multiply_add(x2, c, c2)
+                prefetch(rows, coming[np.uint64(clock >> PACE_BITS)])
+                clock += pace
+            sums = (total(h0), total(h1), total(h2), total(c0), total(c1), total(c2))
+            for i in range(6):
+                bias = element(states, hinge + i // 3 * 4 * size + width)
+                out[i // 3, np.uint64(variant * GROUP + first + i % 3)] = sums[i] + bias
+    return clock
 
 
 @inline
-def _add_gradient(
-    x: np.ndarray, width: int, low: int, high: int, targets: np.ndarray, hinge: bool, state: np.ndarray
+def _to_slopes(logits: np.ndarray, signs: np.ndarray, costs: np.ndarray) -> None:
+    """In place. At a margin of exactly 1 the hinge still slopes, as torch's clamp does."""
+    size = logits.shape[1]
+    for i in range(size):
+        logits[0, i] = -signs[i] * costs[i] * np.float32(signs[i] * logits[0, i] <= 1)
+    for vector in range(size // LANES):
+        at = vector * LANES
+        against = splat(0) - load(signs, at)
+        store(logits, size + at, against * load(costs, at) * logistic(against * load(logits, size + at)))
+
+
+@inline
+def _add_gradients(
+    x: np.ndarray,
+    spans: np.ndarray,
+    states: np.ndarray,
+    slopes: np.ndarray,
+    rows: np.ndarray,
+    coming: np.ndarray,
+    pace: int,
+    clock: int,
 ) -> None:
-    """`x` is GROUP standardised rows; `targets` their signs and weights; `state` one head's (4, size)."""
-    s0 = s1 = s2 = s3 = splat(0)
-    for vector in range(low // LANES, high // LANES):
-        at = vector * LANES
-        w = load(state, at)
-        s0, s1 = multiply_add(load(x, at), w, s0), multiply_add(load(x, width + at), w, s1)
-        s2, s3 = multiply_add(load(x, 2 * width + at), w, s2), multiply_add(load(x, 3 * width + at), w, s3)
-    bias = state[WEIGHTS, width]
-    g0 = _slope(total(s0) + bias, targets[0], hinge) * targets[GROUP]
-    g1 = _slope(total(s1) + bias, targets[1], hinge) * targets[GROUP + 1]
-    g2 = _slope(total(s2) + bias, targets[2], hinge) * targets[GROUP + 2]
-    g3 = _slope(total(s3) + bias, targets[3], hinge) * targets[GROUP + 3]
-    if g0 == 0 and g1 == 0 and g2 == 0 and g3 == 0:
-        return
-    gradient = GRADIENT * state.shape[1]
-    for vector in range(low // LANES, high // LANES):
-        at = vector * LANES
-        sums = multiply_add(load(x, at), splat(g0), load(state, gradient + at))
-        sums = multiply_add(load(x, width + at), splat(g1), sums)
-        sums = multiply_add(load(x, 2 * width + at), splat(g2), sums)
-        store(state, gradient + at, multiply_add(load(x, 3 * width + at), splat(g3), sums))
-    state[GRADIENT, width] += (g0 + g1) + (g2 + g3)
+    width, size = rows.shape[1], states.shape[3]
+    for variant in range(len(spans)):
+        hinge = (8 * variant + GRADIENT) * size
+        for first in range(0, GROUP, 3):
+            own = variant * GROUP + first
+            h0, h1, h2 = element(slopes, own), element(slopes, own + 1), element(slopes, own + 2)
+            own += slopes.shape[1]
+            c0, c1, c2 = element(slopes, own), element(slopes, own + 1), element(slopes, own + 2)
+            for vector in range(spans[variant, 0] // LANES, spans[variant, 1] // LANES):
+                at, row = hinge + vector * LANES, first * width + vector * LANES
+                x0, x1, x2 = load(x, row), load(x, row + width), load(x, row + 2 * width)
+                h, c = (
+                    multiply_add(x0, splat(h0), load(states, at)),
+                    multiply_add(x0, splat(c0), load(states, at + 4 * size)),
+                )
+                store(states, at, multiply_add(x2, splat(h2), multiply_add(x1, splat(h1), h)))
+                store(states, at + 4 * size, multiply_add(x2, splat(c2), multiply_add(x1, splat(c1), c)))
+                prefetch(rows, coming[np.uint64(clock >> PACE_BITS)])
+                clock += pace
+            states[variant, 0, GRADIENT, np.uint64(width)] += h0 + h1 + h2
+            states[variant, 1, GRADIENT, np.uint64(width)] += c0 + c1 + c2
 
 
 @inline
@@ -82,39 +133,49 @@ def run_epoch(
     is_positive: np.ndarray,
     class_weights: np.ndarray,
     scaling: np.ndarray,
-    plans: np.ndarray,
+    spans: np.ndarray,
     states: np.ndarray,
     step: int,
     batch_size: int,
     lr: float,
     decay: float,
 ) -> int:
-    """Train on `rows[order]` and return the new step count.
+    """Train on `rows[order]`, whose labels are `is_positive`, and return the new step count.
 
-    `scaling` is mu and 1 / sd. Each head has a plan (first column, end column, is hinge) and a state
-    (4, row width + LANES), with the bias in the column after the weights.
+    `scaling` is mu and 1 / sd, and `spans` each variant's first and end column. `states` is (variants,
+    losses, 4, row width + LANES), with the bias in the column after the weights.
     """
     width = rows.shape[1]
-    low, high = width, 0
-    for plan in plans:
-        low, high = min(low, plan[0]), max(high, plan[1])
-    x, targets = aligned_floats(GROUP * width), np.empty(2 * GROUP, np.float32)
+    low, high, steps = width, 0, 0
+    for span in spans:
+        low, high, steps = min(low, span[0]), max(high, span[1]), steps + (span[1] - span[0]) // LANES * 2 * GROUP // 3
+    vectors, spread = (high - low) // LANES, -(-GROUP * len(spans) // LANES) * LANES
+    x, small = aligned_floats(GROUP * width), aligned_floats(4 * spread).reshape(4, spread)
+    for at in range(0, small.size, LANES):
+        store(small, at, splat(0))
+    slopes, signs, costs = small[:2], small[2], small[3]
+    coming = np.zeros(GROUP * vectors, np.int64)
+    pace = (len(coming) << PACE_BITS) // steps
     for start in range(0, len(order), batch_size):
         end, weight_sum = min(start + batch_size, len(order)), 0.0
         for first in range(start, end, GROUP):
             for i in range(GROUP):
-                row, coming = (order[min(first + i, end - 1)], order[min(first + i + 2 * GROUP, len(order) - 1)])
-                for vector in range(low // LANES, high // LANES):
-                    at = vector * LANES
-                    prefetch(rows, coming * width + at)
-                    centred = load(rows, row * width + at) - load(scaling, at)
-                    store(x, i * width + at, centred * load(scaling, width + at))
-                targets[i] = 1 if is_positive[row] else -1
-                targets[GROUP + i] = class_weights[int(is_positive[row])] if first + i < end else 0
-                weight_sum += targets[GROUP + i]
-            for head in range(len(plans)):
-                _add_gradient(x, width, plans[head, 0], plans[head, 1], targets, plans[head, 2], states[head])
+                place = min(first + i, end - 1)
+                row, later = order[place] * width, order[min(first + i + GROUP, len(order) - 1)] * width
+                for vector in range(vectors):
+                    at = low + vector * LANES
+                    store(x, i * width + at, (load(rows, row + at) - load(scaling, at)) * load(scaling, width + at))
+                    coming[np.uint64(vector * GROUP + i)] = later + at
+                weight = class_weights[np.uint64(is_positive[place])] * np.float32(first + i < end)
+                weight_sum += weight
+                for variant in range(len(spans)):
+                    own = np.uint64(variant * GROUP + i)
+                    signs[own], costs[own] = 2 * is_positive[place] - 1, weight
+            clock = _logits(x, spans, states, slopes, rows, coming, pace)
+            _to_slopes(slopes, signs, costs)
+            _add_gradients(x, spans, states, slopes, rows, coming, pace, clock)
         step += 1
-        for head in range(len(plans)):
-            _adam_step(states[head], 1 / weight_sum, step, lr, decay)
+        for variant in range(len(spans)):
+            for loss in range(2):
+                _adam_step(states[variant, loss], 1 / weight_sum, step, lr, decay)
     return step

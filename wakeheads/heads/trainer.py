@@ -1,5 +1,6 @@
 """Training the paper's heads on a pool of feature rows."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Annotated, Literal, NamedTuple
@@ -10,7 +11,7 @@ from msgspec import Meta, Struct, structs
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats
 from wakeheads.errors import InputError
-from wakeheads.heads.epoch import WEIGHTS, run_epoch
+from wakeheads.heads.epoch import LOSSES, WEIGHTS, run_epoch
 from wakeheads.heads.features import column_span, variant_columns
 from wakeheads.heads.head import Head, HeadStack
 from wakeheads.io.pools import Pool
@@ -85,37 +86,46 @@ class SeedGroup:
     def __init__(self, problem: Problem, choices: Sequence[HeadChoice]) -> None:
         self.problem, self.choices, self.epoch, self.step = problem, choices, 0, 0
         self.index, self.width = problem.train.pool.index, len(problem.mu)
-        self.columns = [variant_columns(choice.variant, self.index.hidden_dim) for choice in choices]
-        pairs = list(zip(choices, self.columns, strict=True))
-        self.plans = np.array([(*column_span(columns), choice.loss == "hinge") for choice, columns in pairs])
-        self.states = aligned_floats(len(choices) * 4 * (self.width + LANES)).reshape(len(choices), 4, -1)
+        variants = list(dict.fromkeys(choice.variant for choice in choices))
+        self.columns = {variant: variant_columns(variant, self.index.hidden_dim) for variant in variants}
+        self.spans = np.array([column_span(columns) for columns in self.columns.values()])
+        shape = (len(variants), len(LOSSES), 4, self.width + LANES)
+        self.states = aligned_floats(math.prod(shape)).reshape(shape)
         self.states[:] = 0
-        for state, (choice, columns) in zip(self.states, pairs, strict=True):
-            state[WEIGHTS, np.append(columns, self.width)] = initial_parameters(choice.seed, len(columns))
+        for state, columns in zip(self.states, self.columns.values(), strict=True):
+            state[:, WEIGHTS, np.append(columns, self.width)] = initial_parameters(choices[0].seed, len(columns))
         self.selected: list[Head] = []
 
     def advance(self) -> None:
         """One more epoch. After the last, `selected` holds the finished heads."""
         problem, training = self.problem, self.problem.training
         order = problem.row_order[shuffle(self.choices[0].seed, self.epoch, len(problem.row_order))]
-        data = (problem.train.pool.rows, order, problem.train.is_positive, problem.class_weights, problem.scaling)
+        data = (
+            problem.train.pool.rows,
+            order,
+            problem.train.is_positive[order],
+            problem.class_weights,
+            problem.scaling,
+        )
         rates = (training.batch_size, training.lr, training.weight_decay)
-        self.step, self.epoch = run_epoch(*data, self.plans, self.states, self.step, *rates), self.epoch + 1
+        self.step, self.epoch = run_epoch(*data, self.spans, self.states, self.step, *rates), self.epoch + 1
         if training.select == "best" or self.epoch == training.epochs:
             self._select()
 
     def _select(self) -> None:
         if not np.isfinite(self.states).all():
             raise InputError(f"{self.problem.train.pool.source}: training diverged; lower the learning rate")
-        heads = [self._head(i) for i in range(len(self.choices))]
+        heads = list(map(self.head, self.choices))
         for i, logits in enumerate(HeadStack(heads).logits(self.problem.dev.pool.rows)):
             frr, threshold = self.problem.dev_figure(logits)
             if i == len(self.selected) or frr < self.selected[i].record["dev_frr"]:
                 record = {**heads[i].record, "dev_frr": frr, "dev_thr": threshold}
                 self.selected[i : i + 1] = [replace(heads[i], record=record)]
 
-    def _head(self, i: int) -> Head:
-        problem, choice, columns, weights = (self.problem, self.choices[i], self.columns[i], self.states[i, WEIGHTS])
+    def head(self, choice: HeadChoice) -> Head:
+        """As it is now, without a dev figure."""
+        problem, columns = self.problem, self.columns[choice.variant]
+        weights = self.states[list(self.columns).index(choice.variant), LOSSES.index(choice.loss), WEIGHTS]
         args = {**choice._asdict(), **structs.asdict(problem.training), "epoch": self.epoch}
         record = {"loss_type": choice.loss, "select": problem.training.select, "args": args}
         parameters = (weights[columns], float(weights[self.width]), problem.mu[columns], problem.sd[columns])

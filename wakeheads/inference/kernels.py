@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wakeheads.compiled import inline, kernel
+from wakeheads.compiled.functions import logistic
 from wakeheads.compiled.matmul import BLOCK_ROWS, multiply_block
 from wakeheads.compiled.vector import LANES, Vector, aligned_floats, at_least, element, load, multiply_add, splat, store
 from wakeheads.inference.layers import Operation, Relu
@@ -72,16 +73,6 @@ def _depthwise(step: Any, parameters: np.ndarray, scratch: np.ndarray, rows: int
 
 
 @inline
-def _sigmoid(x: Vector) -> Vector:
-    """For the GRU's gates: e^-x as (e^(-x/2^10))^(2^10), squared in the form that keeps small values exact."""
-    y = at_least(splat(0) - at_least(x, splat(-30)), splat(-30)) * splat(2.0**-10)
-    y = multiply_add(y * y, multiply_add(y, multiply_add(y, splat(1 / 24), splat(1 / 6)), splat(1 / 2)), y)
-    for _ in range(10):
-        y = multiply_add(y, y, y + y)
-    return splat(1) / (splat(2) + y)
-
-
-@inline
 def _recurrent(step: Any, parameters: np.ndarray, scratch: np.ndarray, cache: np.ndarray, rows: int) -> None:
     width, gate = step.width, step.inputs * step.width
     _copy(cache, step.cache, scratch, step.target - width, width)
@@ -96,10 +87,10 @@ def _recurrent(step: Any, parameters: np.ndarray, scratch: np.ndarray, cache: np
                 reset = multiply_add(h, load(parameters, at), reset)
                 update = multiply_add(h, load(parameters, at + gate), update)
                 new = multiply_add(h, load(parameters, at + 2 * gate), new)
-            reset = _sigmoid(reset + load(scratch, given + column))
-            update = _sigmoid(update + load(scratch, given + width + column))
+            reset = logistic(reset + load(scratch, given + column))
+            update = logistic(update + load(scratch, given + width + column))
             new = multiply_add(reset, new, load(scratch, given + 2 * width + column))
-            new = multiply_add(_sigmoid(new + new), splat(2), splat(-1))  # tanh
+            new = multiply_add(logistic(new + new), splat(2), splat(-1))  # tanh
             kept = load(scratch, previous + column) - new
             store(scratch, previous + width + column, multiply_add(update, kept, new))
     _copy(scratch, step.target + (rows - 1) * width, cache, step.cache, width)

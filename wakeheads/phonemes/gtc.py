@@ -18,6 +18,7 @@ from wakeheads.phonemes.graph import Words, build_trellis, flatten
 RADIX = 2.0**256
 LOG_RADIX = float(np.log(RADIX))
 ZERO_EXPONENT = -1e30
+CELLS_PER_THREAD = 50_000  # Fewer states times frames are done before a thread has started.
 
 _index: Any = np.uint64  # Numba tests a signed index for being negative.
 
@@ -46,14 +47,15 @@ class _Gtc(torch.autograd.Function):
         if any(trellis.labels.max() >= values.shape[2] for trellis in trellises):
             raise ValueError(f"phoneme ids must be under {values.shape[2]}")
         gradient, losses = np.zeros_like(values), np.empty(len(values))
-        threads = min(torch.get_num_threads(), len(values))
+        sizes = [length * len(trellis.labels) for length, trellis in zip(lengths, trellises, strict=True)]
+        threads = min(torch.get_num_threads(), 1 + sum(sizes) // CELLS_PER_THREAD)
 
         def run(share: np.ndarray) -> None:
             for b in share:
                 losses[b] = _forward_backward(values[b, : lengths[b]], *trellises[b], gradient[b])
 
-        by_size = np.argsort([length * len(trellis.labels) for length, trellis in zip(lengths, trellises, strict=True)])
-        list(thread_map(run, (by_size[i::threads] for i in range(threads)), threads))
+        shares = [np.argsort(sizes)[i::threads] for i in range(threads)]
+        list(thread_map(run, shares, threads) if threads > 1 else map(run, shares))
         context.save_for_backward(torch.from_numpy(gradient).to(log_probs))
         return torch.from_numpy(losses).to(log_probs.device, dtype)
 

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from itertools import chain
 
 import numpy as np
 
@@ -69,12 +70,13 @@ def _dev_hours(dev: Pool, dev_list: DataList, keyword: Keyword) -> float:
 
 def train_heads(wanted: Sequence[tuple[Problem, HeadChoice]], workers: int = 0) -> Iterator[tuple[int, Head]]:
     """Each head, with its place in `wanted`, as soon as it is done."""
-    by_shuffle: dict[tuple[Problem, int], list[int]] = {}
+    by_shuffle: dict[tuple[Problem, int], dict[str, list[int]]] = {}
     for place, (problem, choice) in enumerate(wanted):
-        by_shuffle.setdefault((problem, choice.seed), []).append(place)
+        by_shuffle.setdefault((problem, choice.seed), {}).setdefault(choice.variant, []).append(place)
     workers = worker_count(workers)
-    splits = max(workers // max(len(by_shuffle), 1), 1)  # Spare cores take a share of a seed's heads.
-    groups = [places[i::splits] for places in by_shuffle.values() for i in range(min(splits, len(places)))]
+    splits = max(workers // max(len(by_shuffle), 1), 1)  # Spare cores take a share of a seed's variants.
+    shares = (list(variants.values())[i::splits] for variants in by_shuffle.values() for i in range(splits))
+    groups = [list(chain.from_iterable(share)) for share in shares if share]
     stop = threading.Event()
 
     def train(places: list[int]) -> list[tuple[int, Head]]:
