@@ -55,6 +55,8 @@ def test_round_trip_and_agreement_with_python_formatting(seed, tmp_path, monkeyp
         ("2.5E-1", 250_000),
         ("0.12345678", 123_457),
         ("1e-999", 0),
+        ("0e400", 0),
+        ("0.123456" + "0" * 330, 123_456),
     ],
 )
 def test_other_spellings_of_a_score(token, millionths, tmp_path):

@@ -112,6 +112,8 @@ def read_dictionary(path: Path) -> Dictionary:
             columns[name] = column
             if path.name != "words.txt":
                 spellings[name] = "_".join(words)
+    if not columns:
+        raise InputError(f"{path}: names no keyword; give lines such as <HEY_SNIPS> 0")
     return Dictionary(columns, path, spellings)
 
 

@@ -33,14 +33,17 @@ def _parse_score(text: np.ndarray, start: int) -> tuple[int, int]:
     at, value = _digits(text, first, 0.0)
     count, power = at - first, 6.0
     if text[at] == _POINT:
-        end, value = _digits(text, at + 1, value)
-        count, power, at = count + end - at - 1, power - (end - at - 1), end
+        at += 1
+        while _ZERO <= text[at] <= _ZERO + 9:
+            if value < 1e18:  # Further digits cannot matter, and hundreds would overflow.
+                value, power = value * 10 + (text[at] - _ZERO), power - 1
+            at, count = at + 1, count + 1
     if text[at] | 32 == _E:
         first = at + 1 + (text[at + 1] == _MINUS or text[at + 1] == _PLUS)
         end, exponent = _digits(text, first, 0.0)
         power += -exponent if text[at + 1] == _MINUS else exponent
         count, at = count * (end > first), end
-    value = np.rint(sign * (value * 10.0**power if power >= 0 else value / 10.0**-power))
+    value = np.rint(sign * (value * 10.0 ** min(power, 99.0) if power >= 0 else value / 10.0**-power))
     valid = count > 0 and 0 <= value <= ONE and (_is_blank(text[at]) or text[at] == _NEWLINE)
     return at, int(value) if valid else -1
 
