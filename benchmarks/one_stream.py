@@ -48,9 +48,8 @@ def main(model: Path, list_path: Path) -> None:
     while len(detections) * seconds.sum() < 10 * 3600:
         detections.append(sum(map(len, heard(False))))
         memory.append(resident_megabytes())
-    print(
-        f"After each pass of one {len(detections) * seconds.sum() / 3600:.0f} h stream: {detections} detections, {np.round(memory)} MB"
-    )
+    hours = len(detections) * seconds.sum() / 3600
+    print(f"Each pass of one {hours:.0f} h stream: {detections} detections, then {np.round(memory)} MB")
 
 
 if __name__ == "__main__":
