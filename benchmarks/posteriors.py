@@ -27,7 +27,9 @@ def convolutional_graph(layers: list[Layer], rank: int) -> bytes:
         return nodes[-1].output[0]
 
     for i, layer in enumerate(layers):
-        depthwise, y, unit = layer.operation == Operation.DEPTHWISE, values[layer.source], [1] * (rank - 3)
+        depthwise = layer.operation == Operation.DEPTHWISE
+        y = values[layer.source]
+        unit = [1] * (rank - 3)
         if not (depthwise and len(layer.weight) == 1 and (layer.weight == 1).all()):  # MDTC's sums of stacks.
             weight = (layer.weight[:, None] if depthwise else layer.weight).T
             tensors += map(

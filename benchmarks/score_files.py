@@ -126,10 +126,8 @@ def _evaluation(folder: Path) -> Row:
 
 def rows(lists: Path, folder: Path) -> Iterator[Row]:
     yield _evaluation(folder)
-    theirs, mine = (
-        measure(write_peer, [(folder, head) for head in range(CORES)], 1),
-        measure(write_ours, [(folder,)], 2),
-    )
+    theirs = measure(write_peer, [(folder, head) for head in range(CORES)], 1)
+    mine = measure(write_ours, [(folder,)], 2)
     require(
         (mine.results[0] / "ours0.score").read_bytes() == (folder / "theirs0.score").read_bytes(), "the files differ"
     )

@@ -22,10 +22,8 @@ from wakeheads.markup import markdown_table
 
 
 def start_up(few: Path, folder: Path) -> list[list[str]]:
-    model, (pool, head, scores) = (
-        ["--checkpoint", DEMO / "final.pt"],
-        (folder / name for name in ("pool", "h.pt", "h.score")),
-    )
+    model = ["--checkpoint", DEMO / "final.pt"]
+    (pool, head, scores) = (folder / name for name in ("pool", "h.pt", "h.score"))
     (jobs := folder / "jobs.json").write_text(
         json.dumps([{"keyword": 0, "heads": [str(head)], "gated_dir": str(folder)}])
     )

@@ -69,10 +69,8 @@ def test_each_epoch_draws_a_warp_and_the_last_has_none(corpus):
 
 def test_experiment_learns_tabulates_and_resumes(cli, corpus, tmp_path):
     plan = {"max_epoch": 4, "batch_size": 8, "optim": "adamw", "lr": 0.01, "schedule": "cosine"}
-    recipe, flags = (
-        kit.write_yaml(tmp_path / "r.yaml", {"seeds": [1, 2], "plan": plan}),
-        {"corpus": corpus, "num_workers": 1},
-    )
+    recipe = kit.write_yaml(tmp_path / "r.yaml", {"seeds": [1, 2], "plan": plan})
+    flags = {"corpus": corpus, "num_workers": 1}
     table = cli("commands", "experiment", recipe, **flags, work_dir=tmp_path / "work")
     rows = {
         cells[2].strip(): cells for line in table.splitlines() if (cells := line.split("|"))[1:2] == [" tc-resnet8 "]

@@ -30,7 +30,9 @@ def random_scores(random, count):
 def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path):
     random = np.random.default_rng(seed)
     positives, negatives = random_scores(random, 6), random_scores(random, 9)
-    shift, budget, step = int(random.choice([1, 7, 50])), int(random.integers(25)), random.choice([0.01, 0.07, 0.25, 1])
+    shift = int(random.choice([1, 7, 50]))
+    budget = int(random.integers(25))
+    step = random.choice([0.01, 0.07, 0.25, 1])
     hours = sum(len(scores) / 100 for scores in negatives) / 3600
     flags = {"window_shift": shift, "fa_target": (budget + 0.5) / hours, "step": step, "stats_file": tmp_path / "stats"}
     *_, tight, paper = cli("evaluate", **write_case(tmp_path, positives, negatives), **flags).splitlines()

@@ -19,7 +19,9 @@ def random_trials(seed):
     clips = [
         random.integers(1, 40, size) * (random.random(size) < random.random()) for size in random.integers(1, 60, 14)
     ]
-    is_positive, sizes, top = np.arange(14) % 3 == 0, np.array([len(clip) for clip in clips]), TopAlarms(10**6, SHIFT)
+    is_positive = np.arange(14) % 3 == 0
+    sizes = np.array([len(clip) for clip in clips])
+    top = TopAlarms(10**6, SHIFT)
     starts = np.cumsum(sizes + SHIFT) - sizes - SHIFT
     for clip, start, positive in zip(clips, starts, is_positive, strict=True):
         if not positive:

@@ -39,10 +39,8 @@ def sum_of_ctc(log_probs, words):
 @pytest.mark.parametrize("seed", range(25))
 def test_value_and_gradient_are_the_sum_of_ctc_over_distinct_strings(seed, device):
     random = np.random.default_rng(seed)
-    graphs, lengths = (
-        [random_words(random, 3 + seed % 2) for _ in range(4)] + [[[[1], [1, 2]], [[2, 3], [3]]]],
-        random.integers(3, 15, 5),
-    )
+    graphs = [random_words(random, 3 + seed % 2) for _ in range(4)] + [[[[1], [1, 2]], [[2, 3], [3]]]]
+    lengths = random.integers(3, 15, 5)
     logits = torch.tensor(random.normal(0, random.choice([1, 5, 150]), (5, 14, 4)), device=device, requires_grad=True)
     ours = gtc_loss(logits.log_softmax(2), lengths, graphs)
     theirs = torch.stack([sum_of_ctc(logits[b, : lengths[b]].log_softmax(1), graphs[b]) for b in range(5)])

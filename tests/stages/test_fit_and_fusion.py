@@ -49,7 +49,9 @@ def test_fusing_around_candidates_equals_fusing_everywhere(score, checkpoint, he
         "duration": seconds,
     }
     folder, saved = score(kit.write_rows(tmp_path / "list", [row]), fuse_warps=True, pre_thresh=0.15), torch.load(head)
-    engine, samples, warped = load_backbone(checkpoint).engine, soundfile.read(row["wav"], start=16_000)[0], []
+    engine = load_backbone(checkpoint).engine
+    samples = soundfile.read(row["wav"], start=16_000)[0]
+    warped = []
     for warp in warp_set("kaldi", engine.settings):
         features = FrontEnd(engine.settings, [warp])(samples)
         warped.append(engine.from_features(features, np.array([len(features)])))

@@ -104,10 +104,8 @@ def test_a_detection_comes_15_frames_after_its_peak_and_reset_is_a_new_object(ex
 
 def test_onnx_runtime_runs_the_graph_in_chunks(exported):
     onnx.checker.check_model(exported / "detector.onnx", full_check=True)
-    engine, session = (
-        load_backbone(exported / "model.pt").engine,
-        onnxruntime.InferenceSession(exported / "detector.onnx"),
-    )
+    engine = load_backbone(exported / "model.pt").engine
+    session = onnxruntime.InferenceSession(exported / "detector.onnx")
     caches, chunks = {cache.name: np.zeros(cache.shape, np.float32) for cache in session.get_inputs()[1:]}, []
     for features in np.array_split(engine.front_end(AUDIO / 32768), 90):
         names = ["posteriors", "hidden", *(f"next_{name}" for name in caches)]

@@ -57,11 +57,9 @@ def test_each_backbone_learns_and_sweeps(cli, flags, lists, tmp_path, kind):
 
 
 def test_resume_is_exact_and_the_result_averages_the_best_epochs(cli, flags, tmp_path, monkeypatch):
-    settings, whole, parts = (
-        flags(epochs=5, spec_aug=True, vtl_warp="kaldi", **AUGMENTED),
-        tmp_path / "whole",
-        tmp_path / "parts",
-    )
+    settings = flags(epochs=5, spec_aug=True, vtl_warp="kaldi", **AUGMENTED)
+    whole = tmp_path / "whole"
+    parts = tmp_path / "parts"
     cli("train", **settings, model_dir=whole)
     train_epoch = loop.Trainer._train_epoch
 
@@ -85,18 +83,14 @@ def test_resume_is_exact_and_the_result_averages_the_best_epochs(cli, flags, tmp
 
 def test_the_folder_describes_the_model_as_wekws_expects(cli, flags, lists, tmp_path):
     cli("train", **flags(epochs=1), model_dir=tmp_path / "m")
-    model, backbone = (
-        yaml.safe_load((tmp_path / "m/config.yaml").read_text())["model"],
-        load_backbone(tmp_path / "m/final.pt"),
-    )
+    model = yaml.safe_load((tmp_path / "m/config.yaml").read_text())["model"]
+    backbone = load_backbone(tmp_path / "m/final.pt")
     assert (model["input_dim"], model["output_dim"], list(backbone.dictionary.columns)) == (40, 2, kit.KEYWORDS)
     with open(model["cmvn"]["cmvn_file"]) as file:
         stats = json.load(file)
     clips = recordings.Recordings(read_list(lists / "train.list"), 16_000)
-    features, state = (
-        backbone.engine.front_end.batch([clips[i] for i in range(48)])[0],
-        torch.load(tmp_path / "m/final.pt"),
-    )
+    features = backbone.engine.front_end.batch([clips[i] for i in range(48)])[0]
+    state = torch.load(tmp_path / "m/final.pt")
     assert stats["frame_num"] == len(features)
     np.testing.assert_allclose(state["global_cmvn.mean"], features.mean(0), rtol=1e-3)
     np.testing.assert_allclose(state["global_cmvn.istd"], 1 / features.std(0), rtol=1e-2)

@@ -65,7 +65,9 @@ class CheckoutEngine:
         except Exception as error:
             cause = f"its model gives no posterior and hidden state for each frame ({error!r})"
             raise InputError(f"{folder}: {cause}; see PATCH_wekws_feature_extraction.md") from None
-        self.hidden_dim, self.outputs, self.reach = hidden.shape[1], posteriors.shape[1], UNBOUNDED_REACH
+        self.hidden_dim = hidden.shape[1]
+        self.outputs = posteriors.shape[1]
+        self.reach = UNBOUNDED_REACH
 
     def _forward(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         x = torch.from_numpy(features)[None].to(self.device)

@@ -27,7 +27,9 @@ def choose_device(gpu: int) -> torch.device:
 
 class TorchFrontEnd:
     def __init__(self, settings: FeatureSettings, device: torch.device, pin_memory: bool = False) -> None:
-        self.settings, self.device, self.pin_memory = settings, device, pin_memory and device.type == "cuda"
+        self.settings = settings
+        self.device = device
+        self.pin_memory = pin_memory and device.type == "cuda"
         tables = (filters.window(settings), filters.mel_filters(settings), filters.cepstral_transform(settings))
         self.window, self.mel, self.cepstra = (torch.from_numpy(table).to(device) for table in tables)
 
@@ -51,7 +53,9 @@ class TorchFrontEnd:
 
 class TorchEngine:
     def __init__(self, model: KwsModel, front_end: TorchFrontEnd, readout: Readout | None = None) -> None:
-        self.model, self.front_end, self.settings = model.to(front_end.device), front_end, front_end.settings
+        self.model = model.to(front_end.device)
+        self.front_end = front_end
+        self.settings = front_end.settings
         self.readout: Readout = readout or Sigmoid(model.shape.output_dim)
         self.hidden_dim, self.outputs = model.shape.hidden_dim, self.readout.outputs
         self.reach = reach_of(fold(model), readout)

@@ -45,7 +45,9 @@ def fit(arguments: Arguments) -> None:
     from wakeheads.stages.fit import fit_heads
 
     refuse_to_overwrite(arguments.out_model, arguments.checkpoint, arguments.train_list, arguments.dev_list)
-    options, train, dev = pass_options(arguments), read_list(arguments.train_list), read_list(arguments.dev_list)
+    options = pass_options(arguments)
+    train = read_list(arguments.train_list)
+    dev = read_list(arguments.dev_list)
     backbone = backbone_of(arguments, train)
     keyword = backbone.dictionary.output(arguments.keyword, arguments.keyword_index, backbone.engine.outputs)
     [(head, point)], _ = fit_heads(backbone, train, dev, [keyword], arguments.fa_target, arguments.seed, options)

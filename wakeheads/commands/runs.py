@@ -122,10 +122,8 @@ def evaluate_classifier(data: SpeechCommands, folder: Path, device: torch.device
         ) from None
     model.to(device).eval()
     warps, (recordings, targets) = description.front_ends(), data.labelled(split)
-    examples, labels = (
-        Examples(recordings, targets, warps, None, DITHER, one_second),
-        np.array(targets)[recordings.owners],
-    )
+    examples = Examples(recordings, targets, warps, None, DITHER, one_second)
+    labels = np.array(targets)[recordings.owners]
     scores = np.empty((len(warps), len(labels), len(data.words)), np.float32)
     with torch.inference_mode(), progress("test", scores[..., 0].size, "clip", leave=False) as bar:
         for start in range(0, len(labels), TEST_BATCH):

@@ -110,7 +110,9 @@ def power_spectrum(z: np.ndarray, turns: np.ndarray, power: np.ndarray) -> None:
         span *= 8
     for k in range(size // 2 + 1):
         a, b = _get(z, k * PAIR), _get(z, ((size - k) & (size - 1)) * PAIR)
-        half, cos, minus_sin = splat(0.5), splat(element(turns, 2 * k)), splat(element(turns, 2 * k + 1))
+        half = splat(0.5)
+        cos = splat(element(turns, 2 * k))
+        minus_sin = splat(element(turns, 2 * k + 1))
         mixed = _times((a[0] - b[0], a[1] + b[1]), half + half * minus_sin, splat(-0.5) * cos)
         re, im = a[0] - mixed[0], a[1] - mixed[1]
         store(power, (size - k) * LANES, multiply_add(re, re, im * im))

@@ -59,4 +59,4 @@ def _kernel_tables(settings: FeatureSettings, warps: Sequence[Warp | None]) -> t
     cepstra = np.pad(cepstra, ((0, -len(cepstra) % BLOCK_ROWS), (0, 0)))
     window = filters.window(settings) * np.float32(filters.SAMPLE_SCALE)
     constants = (settings.dim, len(warps), hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
-    return (*constants, window, places, fft.twiddles(settings.fft_size), weights, spans, cepstra)
+    return *constants, window, places, fft.twiddles(settings.fft_size), weights, spans, cepstra

@@ -92,7 +92,9 @@ def compute_features(
     """(frames, warps * dim) features of clips that begin at `starts` and have `counts` frames."""
     size, width = len(places) // 2, warps * dim
     out = np.empty((counts.sum() + 2 * LANES, width), np.float32)  # Whole blocks spill into the spare rows.
-    hops, z, power = aligned_floats(hop * columns), aligned_floats(size * PAIR), aligned_floats((size + 1) * LANES)
+    hops = aligned_floats(hop * columns)
+    z = aligned_floats(size * PAIR)
+    power = aligned_floats((size + 1) * LANES)
     log_mel = aligned_floats((len(spans) + LANES) * LANES)
     result = aligned_floats((width + LANES) * LANES) if len(transform) else log_mel
     for at in range(len(hops)):

@@ -97,10 +97,8 @@ def _add_gradients(
             for vector in range(spans[variant, 0] // LANES, spans[variant, 1] // LANES):
                 at, row = hinge + vector * LANES, first * width + vector * LANES
                 x0, x1, x2 = load(x, row), load(x, row + width), load(x, row + 2 * width)
-                h, c = (
-                    multiply_add(x0, splat(h0), load(states, at)),
-                    multiply_add(x0, splat(c0), load(states, at + 4 * size)),
-                )
+                h = multiply_add(x0, splat(h0), load(states, at))
+                c = multiply_add(x0, splat(c0), load(states, at + 4 * size))
                 store(states, at, multiply_add(x2, splat(h2), multiply_add(x1, splat(h1), h)))
                 store(states, at + 4 * size, multiply_add(x2, splat(c2), multiply_add(x1, splat(c1), c)))
                 prefetch(rows, coming[np.uint64(clock >> PACE_BITS)])
@@ -148,7 +146,9 @@ def run_epoch(
     width = rows.shape[1]
     low, high, steps = width, 0, 0
     for span in spans:
-        low, high, steps = min(low, span[0]), max(high, span[1]), steps + (span[1] - span[0]) // LANES * 2 * GROUP // 3
+        low = min(low, span[0])
+        high = max(high, span[1])
+        steps = steps + (span[1] - span[0]) // LANES * 2 * GROUP // 3
     vectors, spread = (high - low) // LANES, -(-GROUP * len(spans) // LANES) * LANES
     x, small = aligned_floats(GROUP * width), aligned_floats(4 * spread).reshape(4, spread)
     for at in range(0, small.size, LANES):

@@ -2,18 +2,13 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from wakeheads.errors import InputError
 
 PARTIAL_SUFFIX = ".wakeheads-partial"
-
-
-def _partial_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name[:100]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
 
 
 @contextmanager
@@ -27,37 +22,35 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def atomic_file(path: Path) -> Iterator[Path]:
-    """An empty file to write, which takes the place of `path` if the block ends without an error."""
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path}: is a folder or a device; name an ordinary file to write")
+def _partial_for(path: Path, make: Callable[[Path], None], remove: Callable[[Path], None]) -> Iterator[Path]:
+    """A hidden neighbour of `path`, which takes its place if the block ends without an error."""
     path = path.resolve()
-    partial = _partial_beside(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
     try:
-        partial.touch()
+        make(partial)
         with naming(path):
             yield partial
+        if path.is_dir():
+            path.rmdir()
         partial.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        if partial.exists():
+            remove(partial)
 
 
-@contextmanager
-def atomic_folder(path: Path) -> Iterator[Path]:
-    """The same for a folder, which must be empty or absent."""
+def atomic_file(path: Path) -> AbstractContextManager[Path]:
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path}: is a folder or a device; name an ordinary file to write")
+    return _partial_for(path, Path.touch, Path.unlink)
+
+
+def atomic_folder(path: Path) -> AbstractContextManager[Path]:
     if path.exists() and (not path.is_dir() or any(path.iterdir())):
         raise InputError(f"{path}: is not an empty folder; name a new one, or empty it")
-    path = path.resolve()
-    partial = _partial_beside(path)
-    try:
-        partial.mkdir()
-        with naming(path):
-            yield partial
-        if path.exists():
-            path.rmdir()
-        partial.rename(path)
-    finally:
-        shutil.rmtree(partial, ignore_errors=True)
+    if path.resolve() == Path.cwd():
+        raise InputError(f"{path}: is the working directory, which cannot be replaced; name a folder inside it")
+    return _partial_for(path, Path.mkdir, shutil.rmtree)
 
 
 def write_file(path: Path, content: str | bytes) -> None:

@@ -81,13 +81,15 @@ def read_snips(folder: Path) -> Corpus:
     for split, utterances in corpus.splits.items():
         for row in read_json(root / f"{split}.json", list[_SnipsRow]):
             if row.duration > 0:
-                text, wav = (corpus.keywords[0] if row.is_hotword else FILLER, root / local_path(row.audio_file_path))
+                text = corpus.keywords[0] if row.is_hotword else FILLER
+                wav = root / local_path(row.audio_file_path)
                 utterances.append(Utterance(row.id, text, wav=str(wav), spk=row.worker_id))
     return corpus
 
 
 def read_mobvoi(folder: Path) -> Corpus:
-    root, corpus = (_holding([folder, folder.resolve().parent], MOBVOI_INDEX).resolve(), Corpus(MOBVOI_KEYWORDS))
+    root = _holding([folder, folder.resolve().parent], MOBVOI_INDEX).resolve()
+    corpus = Corpus(MOBVOI_KEYWORDS)
     labels = {-1: FILLER, **dict(enumerate(MOBVOI_KEYWORDS))}
     for split, utterances in corpus.splits.items():
         for index in (root / MOBVOI_INDEX / f"{side}_{split}.json" for side in "pn"):

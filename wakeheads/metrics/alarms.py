@@ -70,7 +70,9 @@ class AlarmsAt:
     """Alarm counts at some rising thresholds, in memory that does not grow."""
 
     def __init__(self, thresholds: np.ndarray, shift: int) -> None:
-        self.thresholds, self.shift, self.counts = thresholds, shift, np.zeros(len(thresholds), np.int64)
+        self.thresholds = thresholds
+        self.shift = shift
+        self.counts = np.zeros(len(thresholds), np.int64)
 
     def add(self, positions: np.ndarray, scores: np.ndarray, frame_counts: np.ndarray) -> None:
         skip = int(self.thresholds[0] == 0)

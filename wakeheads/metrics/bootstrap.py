@@ -51,10 +51,8 @@ class Resampler:
 
         (keywords,) = np.nonzero(trials.is_positive)
         onsets, positions = trials.alarm_onsets
-        alarms, frames = (
-            rising(onsets, trials.owners(positions)),
-            rising(trials.scores, trials.owners(trials.positions)),
-        )
+        alarms = rising(onsets, trials.owners(positions))
+        frames = rising(trials.scores, trials.owners(trials.positions))
         return _misses(*alarms, *frames, *rising(trials.peaks[keywords], keywords), trials.floor, self.budgets)
 
 

@@ -120,7 +120,9 @@ def _determinise(
 def _trellis(arcs: np.ndarray, is_final: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """A blank state for each node, shared by all its branches, and then a phoneme state for each arc."""
     nodes, states = len(is_final), len(is_final) + len(arcs)
-    newest, older, arriving = np.zeros(nodes, np.int64), np.zeros(states, np.int64), np.zeros(nodes, np.int64)
+    newest = np.zeros(nodes, np.int64)
+    older = np.zeros(states, np.int64)
+    arriving = np.zeros(nodes, np.int64)
     for state in range(nodes, states):
         target = arcs[state - nodes, 1]
         older[state], newest[target] = newest[target], state
@@ -128,14 +130,18 @@ def _trellis(arcs: np.ndarray, is_final: np.ndarray) -> tuple[np.ndarray, np.nda
     size = 2 * len(arcs)
     for arc in arcs:
         size += arriving[arc[0]]
-    labels, ends, bounds = np.zeros(states, np.int64), np.zeros(states, np.bool_), np.zeros(states + 1, np.int64)
+    labels = np.zeros(states, np.int64)
+    ends = np.zeros(states, np.bool_)
+    bounds = np.zeros(states + 1, np.int64)
     sources, count = np.empty(size, np.int64), 0
     for state in range(states):
         node = state
         if state < nodes:
             ends[state] = is_final[state]
         else:
-            node, target, labels[state] = arcs[state - nodes, 0], arcs[state - nodes, 1], arcs[state - nodes, 2]
+            node = arcs[state - nodes, 0]
+            target = arcs[state - nodes, 1]
+            labels[state] = arcs[state - nodes, 2]
             ends[state], sources[count], count = is_final[target], node, count + 1
         before = newest[node]
         while before:

@@ -20,7 +20,9 @@ from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 from wakeheads.training.job import CONFIG
 from wakeheads.training.loop import FINAL
 
-TRANSCRIBED, NEAREST, FIRST_VARIANT = "transcribed phones", "nearest pronunciation", "first pronunciation"
+TRANSCRIBED = "transcribed phones"
+NEAREST = "nearest pronunciation"
+FIRST_VARIANT = "first pronunciation"
 
 
 def distance_to_graph(phonemes: Sequence[str], graph: Sequence[Sequence[Pronunciation]]) -> int:
@@ -98,7 +100,9 @@ def score_recogniser(folder: Path, transcripts: Transcripts, options: PassOption
     with needs_extra("phonemes"):
         from rapidfuzz.distance import Levenshtein
 
-    description, checkpoint, data = read_description(folder), Checkpoint(folder / FINAL), transcripts.data
+    description = read_description(folder)
+    checkpoint = Checkpoint(folder / FINAL)
+    data = transcripts.data
     spelled = {symbol for graph in transcripts.graphs for word in graph for variant in word for symbol in variant}
     if not spelled & set(description.symbols):
         raise InputError(f"{folder}: was trained with other phonemes; pass the --lexicon that it was trained with")

@@ -48,7 +48,9 @@ def _lines(path: Path, keys: Collection[str]) -> dict[str, np.ndarray]:
 def describe_clips(
     data: DataList, places: list[int], baseline: Path, head: Path, frame_seconds: float
 ) -> dict[int, Clip]:
-    keys, frames, clips = {data.utterances[place].key for place in places}, round(SECONDS_SHOWN / frame_seconds), {}
+    keys = {data.utterances[place].key for place in places}
+    frames = round(SECONDS_SHOWN / frame_seconds)
+    clips = {}
     posteriors, scores = _lines(baseline, keys), _lines(head, keys)
     for place in places:
         utterance, flac = data.utterances[place], io.BytesIO()

@@ -58,10 +58,8 @@ def write_report(
     gate, audits = [["Keyword", "Positives", f"Never reach {recipe.pre_thresh:g}", "Lowest possible FRR %"]], []
     for keyword, heads in by_keyword.items():
         baseline = heads["baseline"].trials
-        lost, positives = (
-            int((baseline.peaks[baseline.is_positive] / ONE < recipe.pre_thresh).sum()),
-            baseline.is_positive.sum(),
-        )
+        lost = int((baseline.peaks[baseline.is_positive] / ONE < recipe.pre_thresh).sum())
+        positives = baseline.is_positive.sum()
         gate.append([keyword, str(positives), str(lost), f"{100 * lost / positives:.2f}"])
         head = next((heads[name] for name in AUDITED_HEADS if name in heads), list(heads.values())[-1])
         point = head.trials.paper(recipe.fa_target)

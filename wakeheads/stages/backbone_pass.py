@@ -12,7 +12,6 @@ from wakeheads.errors import InputError
 from wakeheads.inference.engine import NO_SAMPLES, Engine, Stream
 from wakeheads.inference.frames import Frames, Overlap, whole_clips
 from wakeheads.io.audio import (
-    BLOCK_SECONDS,
     BadAudio,
     NothingReadable,
     Source,
@@ -27,6 +26,8 @@ from wakeheads.io.lists import DataList
 from wakeheads.parallel import progress, thread_map
 
 TASK_CLIPS, TASK_SECONDS = 256, 600.0
+UNKNOWN_SECONDS = 10.0  # What a clip without a duration counts as.
+BATCH_SECONDS_PER_CLIP = 2.5  # Long clips make a batch end early, so that it stays in cache.
 Result = TypeVar("Result", covariant=True)
 
 
@@ -69,7 +70,7 @@ class _Task:
             self._add_long(clip, chain(first, blocks), stream)
             return
         self.waiting[clip] = first[0] if len(first) == 1 else np.concatenate([*first, *blocks])
-        most_samples = batch_size * BLOCK_SECONDS * self.engine.settings.sample_rate // 16
+        most_samples = batch_size * BATCH_SECONDS_PER_CLIP * self.engine.settings.sample_rate
         if len(self.waiting) >= batch_size or sum(map(len, self.waiting.values())) > most_samples:
             self.flush()
 
@@ -103,7 +104,7 @@ def run_task(job: tuple[Engine, Collector, int], sources: dict[int, Source]) -> 
         except BadAudio as reason:
             problems[clip] = str(reason)
     task.flush()
-    return (collector.combine(task.collected, task.frame_counts) if task.collected else None, len(sources), problems)
+    return collector.combine(task.collected, task.frame_counts) if task.collected else None, len(sources), problems
 
 
 class BackbonePass(Generic[Result]):
@@ -112,7 +113,10 @@ class BackbonePass(Generic[Result]):
     def __init__(
         self, engine: Engine, data: DataList, collector: Collector[Result], options: PassOptions, title: str
     ) -> None:
-        self.job, self.data, self.options, self.title = ((engine, collector, options.batch_size), data, options, title)
+        self.job = (engine, collector, options.batch_size)
+        self.data = data
+        self.options = options
+        self.title = title
         self.skipped: dict[str, str] = {}
 
     def __iter__(self) -> Iterator[Result]:
@@ -140,15 +144,13 @@ class BackbonePass(Generic[Result]):
         return thread_map(lambda sources: run_task(self.job, sources), self._tasks(), self.options.num_workers)
 
     def _tasks(self) -> Iterator[dict[int, Source]]:
-        scale = max(self.options.batch_size / PassOptions.batch_size / 4, 1)
+        scale = max(4 * self.options.batch_size / TASK_CLIPS, 1)  # A task holds four batches or more.
         task: dict[int, Source] = {}
         seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
             source = source_of(self.data, utterance)
-            task[clip], seconds = (
-                source.anywhere() if self.options.scheduler else source,
-                seconds + (utterance.duration or 10),
-            )
+            task[clip] = source.anywhere() if self.options.scheduler else source
+            seconds = seconds + (utterance.duration or UNKNOWN_SECONDS)
             if len(task) >= TASK_CLIPS * scale or seconds >= TASK_SECONDS * scale or clip == len(self.data) - 1:
                 yield task
                 task, seconds = {}, 0.0

@@ -81,17 +81,16 @@ class Tally:
         negative = used & ~self.truth.is_positive[places]
         wanted = negative if self.watch else negative & (peaks > self.top.floor)
         frames = np.repeat(wanted, sizes)
-        positions, scores = (np.repeat(starts[wanted], sizes[wanted]) + lines.frames[frames], lines.scores[frames])
+        positions = np.repeat(starts[wanted], sizes[wanted]) + lines.frames[frames]
+        scores = lines.scores[frames]
         self.top.add(positions, scores)
         if self.watch:
             self.watch.add(positions, scores, lines.counts[negative])
 
     def _first_sightings(self, lines: ScoreLines) -> np.ndarray:
         """Each line's place in the list, or -1. As in wekws, the first line for a key and keyword wins."""
-        place_of, ours = (
-            self.truth.places.get,
-            {word for word in set(lines.keywords) if self.truth.keyword.matches(word)},
-        )
+        place_of = self.truth.places.get
+        ours = {word for word in set(lines.keywords) if self.truth.keyword.matches(word)}
         pairs = zip(lines.keys, lines.keywords, strict=True)
         places = np.array([place_of(key, -1) if word in ours else -1 for key, word in pairs], np.int64)
         first = np.zeros(len(places), bool)

@@ -77,7 +77,9 @@ def extract_windows(
 ) -> int:
     """Write one `<key>.npz` for each utterance, and return the number of windows."""
     labels, is_keyword = _labels(backbone, data, [keyword])
-    origin, collector, total = (backbone.origin(keyword, rule.gate), PoolCollector(is_keyword, rule, context, False), 0)
+    origin = backbone.origin(keyword, rule.gate)
+    collector = PoolCollector(is_keyword, rule, context, False)
+    total = 0
     with atomic_folder(output_dir) as folder:
         for frame_counts, [(picks, found)] in BackbonePass(backbone.engine, data, collector, options, "extract"):
             for clip, frames in frame_counts.items():

@@ -108,7 +108,9 @@ def synthesise(
                 spoken, speaker = voice.speak(say(voice, split), random)
                 group = f"{speaker}/{name}_{take}"  # A take's clips are not independent, as one speaker's are not.
                 for copy in range(copies):
-                    key, samples, wav = f"{name}_{seed}_{take}_{copy}", vary(spoken, random), io.BytesIO()
+                    key = f"{name}_{seed}_{take}_{copy}"
+                    samples = vary(spoken, random)
+                    wav = io.BytesIO()
                     soundfile.write(wav, samples, RATE, "PCM_16", format="WAV")
                     (folder / "audio" / f"{key}.wav").write_bytes(wav.getvalue())
                     path = str(out_dir.resolve() / "audio" / f"{key}.wav")

@@ -118,7 +118,11 @@ class Augmenter:
         noises: Sounds | None = None,
         rooms: Sounds | None = None,
     ) -> None:
-        self.settings, self.rate, self.others, self.noises, self.rooms = settings, rate, others, noises, rooms
+        self.settings = settings
+        self.rate = rate
+        self.others = others
+        self.noises = noises
+        self.rooms = rooms
 
     def __call__(self, samples: np.ndarray, random: Random) -> tuple[np.ndarray, int]:
         """The changed clip, and how many of its samples are lead-in."""
