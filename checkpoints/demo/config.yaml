@@ -51,7 +51,7 @@ optim_conf:
   lr: 0.006
   weight_decay: 0.05
 training_config:
-  max_epoch: 30
+  max_epoch: 20
   grad_clip: 5
   schedule: cosine
   num_average: 5

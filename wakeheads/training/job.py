@@ -126,6 +126,7 @@ class Job:
         raw = copy.deepcopy(self.config.raw)
         cmvn = {"cmvn_file": str((folder / CMVN).resolve()), "norm_var": self.config.model.cmvn.norm_var}
         raw["model"] |= {"input_dim": self.config.features.dim, "output_dim": outputs, "cmvn": cmvn}
+        raw.setdefault("training_config", {})["max_epoch"] = self.plan.max_epoch
         raw["model"].setdefault("preprocessing", {"type": "linear"})
         if (backbone := raw["model"]["backbone"])["type"] == "mdtc":
             raw["model"]["backbone"] = {"hidden_dim": self.config.model.hidden_dim, "causal": True, **backbone}
