@@ -66,6 +66,6 @@ def simulate(speakers: int, positives: int, alarms: int, speaker_share: float, f
 if __name__ == "__main__":
     grid = [["Speakers", "Positives", "Alarms allowed", "True FRR %", "Coverage %", "False discoveries %", "Power %"]]
     for scenario in SCENARIOS:
-        rates = (f"{100 * rate:.1f}" for rate in simulate(*scenario, runs=1000))
+        rates = (f"{100 * rate:.1f}" for rate in simulate(*scenario, runs=400))
         grid.append([str(scenario[0] or "unknown"), *map(str, scenario[1:3]), f"{100 * scenario[4]:g}", *rates])
-    print(markdown_table("1,000 simulated test sets for each row", grid, 1), end="")
+    print(markdown_table("400 simulated test sets for each row", grid, 1), end="")
