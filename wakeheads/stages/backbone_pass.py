@@ -26,6 +26,7 @@ from wakeheads.io.lists import DataList
 from wakeheads.parallel import progress, thread_map
 
 TASK_CLIPS, TASK_SECONDS = 256, 600.0
+TASK_BATCH_SIZE = 64  # Larger batches make tasks grow in step.
 UNKNOWN_SECONDS = 10.0  # What a clip without a duration counts as.
 BATCH_SECONDS_PER_CLIP = 2.5  # Long clips make a batch end early, so that it stays in cache.
 Result = TypeVar("Result", covariant=True)
@@ -144,7 +145,7 @@ class BackbonePass(Generic[Result]):
         return thread_map(lambda sources: run_task(self.job, sources), self._tasks(), self.options.num_workers)
 
     def _tasks(self) -> Iterator[dict[int, Source]]:
-        scale = max(4 * self.options.batch_size / TASK_CLIPS, 1)  # A task holds four batches or more.
+        scale = max(self.options.batch_size / TASK_BATCH_SIZE, 1)
         task: dict[int, Source] = {}
         seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
