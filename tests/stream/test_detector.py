@@ -4,7 +4,7 @@ import json
 import socket
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from types import SimpleNamespace
 
 import numpy as np
@@ -174,16 +174,36 @@ def test_listen_reads_the_microphone(cli, speech, monkeypatch):
     assert cli.out.splitlines()[:8] == [f"{hit.time:.2f} <COMPUTER> {hit.score:.6f}" for hit in speech[1][:8]]
 
 
-@pytest.fixture(scope="module")
-def port():
+@contextmanager
+def serving():
+    """A server's port. At the end it must stop cleanly when told to, as under systemd or Docker."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         number = probe.getsockname()[1]
     command = [sys.executable, "-m", "wakeheads", "serve", "--uri", f"tcp://127.0.0.1:{number}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE) as server:
-        assert b"serving computer, jarvis" in server.stderr.readline()
+        try:
+            assert b"serving computer, jarvis" in server.stderr.readline()
+            yield number
+            server.terminate()
+            assert b"Traceback" not in server.communicate(timeout=30)[1] and server.returncode == 0
+        finally:
+            server.kill()
+
+
+@pytest.fixture(scope="module")
+def port():
+    with serving() as number:
         yield number
-        server.terminate()
-        assert b"Traceback" not in server.stderr.read()
+
+
+def test_the_server_stops_while_clients_come_and_go():
+    with ExitStack() as staying, serving() as port:
+        clients = [staying.enter_context(socket.create_connection(("127.0.0.1", port))) for _ in range(40)]
+        for client in clients:
+            client.sendall(b'{"type":"ping"}\n')
+            assert b"pong" in client.recv(1000)
+        for client in clients[5:]:
+            client.close()
 
 
 async def converse(port, samples, size, before=(), channels=1):

@@ -3,7 +3,9 @@
 import asyncio
 import logging
 import re
+import signal
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import cast
 
@@ -116,13 +118,17 @@ class Connection(AsyncEventHandler):
 
 
 def serve(detector: Detector, uri: str) -> None:
-    """Runs until interrupted."""
+    """Runs until interrupted or terminated."""
     if not (address := re.fullmatch(r"tcp://\[?(.+?)]?:(\d{1,5})", uri)) or int(address[2]) > 65535:
         raise InputError(f"--uri {uri}: is not a TCP address; an example is tcp://127.0.0.1:10400")
 
     async def run() -> None:
+        stop = asyncio.Event()
+        # A handler that raises can strike inside the loop's own bookkeeping, and then it never ends.
+        with suppress(NotImplementedError):  # Windows ends a process without asking it.
+            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         await AsyncTcpServer(address[1], int(address[2])).start(partial(Connection, detector))
         log.info("serving %s on %s", ", ".join(map(model_name, detector.keywords)), uri)
-        await asyncio.Event().wait()
+        await stop.wait()
 
     asyncio.run(run())
