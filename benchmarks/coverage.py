@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.markup import markdown_table
 from wakeheads.metrics.alarms import TopAlarms
 from wakeheads.metrics.bootstrap import Resampler, depth_for

@@ -8,7 +8,8 @@ import numpy as np
 
 from benchmarks.harness import CORES, Row, measure, require, run_command
 from wakeheads.io.lists import Utterance, write_list
-from wakeheads.io.scores import LineFormatter, to_millionths
+from wakeheads.io.score_lines import LineFormatter
+from wakeheads.io.scores import to_millionths
 from wakeheads.stages.score import append
 
 UTTERANCES, FRAMES, HEADS, GROUP = 73_459, 340, 48, 180

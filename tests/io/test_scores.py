@@ -3,7 +3,8 @@ import pytest
 
 from wakeheads.errors import InputError
 from wakeheads.io import scores as score_files
-from wakeheads.io.scores import LineFormatter, read_scores, to_millionths
+from wakeheads.io.score_lines import LineFormatter
+from wakeheads.io.scores import read_scores, to_millionths
 
 
 def parsed(path):

@@ -11,7 +11,7 @@ from wakeheads.errors import InputError, check_version
 from wakeheads.heads.features import ALL_VARIANTS, SCALARS
 from wakeheads.heads.head import Head
 from wakeheads.io.origin import Origin
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.io.torch_files import load_torch_file, save_torch_file
 
 FORMAT_VERSION = 1

@@ -1,19 +1,27 @@
-"""Score files: a line `key keyword s0 s1 …` for each utterance and keyword."""
+"""Reading score files: a line `key keyword s0 s1 …` for each utterance and keyword.
+
+A score is an integer count of millionths. NumPy alone does the work, since starting Numba takes longer
+than reading a paper's largest file.
+"""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property, partial
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 
 from wakeheads.errors import InputError
-from wakeheads.io.score_kernels import ONE, SLACK, format_lines, parse_lines
 from wakeheads.io.text import BOM, UNDECODABLE, not_text, open_text
 
+ONE = 1_000_000
 BLOCK_CHARACTERS = 2**20
 MAX_LINE_CHARACTERS = 2**27  # Forty hours of frames.
-NO_POSITIONS = np.zeros(0, np.int64)
+ZERO_WORD = int.from_bytes(b"0.000000", "little")
+
+_SPACE, _POINT, _ZERO = b" .0"
 
 
 def to_millionths(scores: np.ndarray) -> np.ndarray:
@@ -23,42 +31,70 @@ def to_millionths(scores: np.ndarray) -> np.ndarray:
 
 @dataclass(frozen=True)
 class ScoreLines:
-    """Successive lines of a file. Line i's nonzero scores are `bounds[i]:bounds[i + 1]` of the last two."""
+    """Successive lines of a file, with their frames numbered on through them; line i's start at `edges[i]`.
+
+    `scores` are those at `frames`, and all others are 0. Without `frames`, they are every frame's.
+    """
 
     keys: list[str]
     keywords: list[str]
-    numbers: np.ndarray
-    counts: np.ndarray
-    bounds: np.ndarray
-    frames: np.ndarray
+    numbers: list[int]
+    edges: np.ndarray
+    frames: np.ndarray | None
     scores: np.ndarray
     unterminated: bool = False
 
+    @cached_property
+    def counts(self) -> np.ndarray:
+        return np.diff(self.edges)
+
+    @cached_property
+    def _bounds(self) -> np.ndarray:
+        return self.edges if self.frames is None else np.searchsorted(self.frames, self.edges)
+
+    @cached_property
+    def peaks(self) -> np.ndarray:
+        peaks, has_scores = np.zeros(len(self.keys), np.int32), np.diff(self._bounds) > 0
+        peaks[has_scores] = np.maximum.reduceat(self.scores, self._bounds[:-1][has_scores])
+        return peaks
+
+    def above(self, floor: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The line, the frame in it and the score, for each score over `floor`."""
+        found = np.flatnonzero(self.scores > floor)
+        lines = np.repeat(np.arange(len(self.keys)), np.diff(np.searchsorted(found, self._bounds)))
+        return lines, (found if self.frames is None else self.frames[found]) - self.edges[lines], self.scores[found]
+
     def dense(self, line: int) -> np.ndarray:
-        own = slice(self.bounds[line], self.bounds[line + 1])
+        own = slice(self._bounds[line], self._bounds[line + 1])
+        if self.frames is None:
+            return self.scores[own]
         scores = np.zeros(self.counts[line], np.int32)
-        scores[self.frames[own]] = self.scores[own]
+        scores[self.frames[own] - self.edges[line]] = self.scores[own]
         return scores
 
 
 def read_scores(path: Path) -> Iterator[ScoreLines]:
     """The file a block at a time, so that memory follows the longest line and not the file."""
-    first_line = 1
+    rows, size = [], 0
     with open_text(path) as file:
-        while text := file.read(BLOCK_CHARACTERS):
-            rest = file.readline(MAX_LINE_CHARACTERS)
-            if len(rest) == MAX_LINE_CHARACTERS:
-                number = first_line + text.count("\n")
-                raise InputError(f"{path}:{number}: the line is over {len(rest):,} characters; split the audio")
-            text = (text + rest).replace(BOM, "")
-            if UNDECODABLE in text:
-                raise not_text(path, first_line + text.count("\n", 0, text.index(UNDECODABLE)))
-            unterminated = not text.rstrip(" \t").endswith("\n") and bool(text.strip(" \t"))
-            if unterminated and not re.search(r"\.\d{6}[ \t]*$", text[-64:]):
-                raise cut_short(path, first_line + text.count("\n"))
-            lines, read = _parse(text.encode(), path, first_line, unterminated)
-            first_line += read
-            yield lines
+        for number, line in zip(count(1), iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
+            if len(line) == MAX_LINE_CHARACTERS:
+                raise InputError(f"{path}:{number}: the line is over {len(line):,} characters; split the audio")
+            if UNDECODABLE in line:
+                raise not_text(path, number)
+            if not (fields := line.replace(BOM, "").split(None, 2)):
+                continue
+            unterminated = line[-1] != "\n"
+            if unterminated and not re.search(r"\.\d{6}$", fields[-1].rstrip()[-7:]):
+                raise cut_short(path, number)
+            if len(fields) == 1:
+                raise _malformed(path, number, "a key without a keyword and scores")
+            rows.append((fields[0], fields[1], number, fields[2].rstrip() if len(fields) > 2 else "0"))
+            if (size := size + len(line)) >= BLOCK_CHARACTERS or unterminated:
+                yield _parse(path, rows, unterminated)
+                rows, size = [], 0
+    if rows:
+        yield _parse(path, rows, False)
 
 
 def cut_short(path: Path, line: int) -> InputError:
@@ -66,34 +102,89 @@ def cut_short(path: Path, line: int) -> InputError:
     return InputError(f"{path}:{line}: the file stops inside this line, as if truncated; {remedy}")
 
 
-def _parse(data: bytes, path: Path, first_line: int, unterminated: bool) -> tuple[ScoreLines, int]:
-    size, text = len(data), np.frombuffer(data + b"\n" * (SLACK + 1), np.uint8)
-    names, lines = np.empty(size + 1, np.uint8), np.empty((np.count_nonzero(text == 10), 3), np.int64)
-    frames, scores = np.empty((2, size // 2 + 1), np.int32)
-    named, count, read, bad = parse_lines(text, size, names, lines, frames, scores)
-    if bad >= 0:
-        token = data[bad : bad + 20].split(b"\n")[0].split(b" ")[0].decode(errors="replace")
-        cause = f"{token!r} is not a score from 0 to 1" if token else "a key without a keyword and scores"
-        raise InputError(f"{path}:{first_line + read}: {cause}; lines are `key keyword s0 s1 …`")
-    words = names[:named].tobytes().decode().split("\n")
-    numbers, counts, ends = lines[:count].T.copy()
-    bounds = np.concatenate([[0], ends])
-    found = (frames[: bounds[-1]], scores[: bounds[-1]], unterminated)
-    return ScoreLines(words[0:-1:2], words[1::2], numbers + first_line, counts, bounds, *found), read
+def _malformed(path: Path, line: int, cause: str) -> InputError:
+    return InputError(f"{path}:{line}: {cause}; lines are `key keyword s0 s1 …`")
 
 
-class LineFormatter:
-    """Writes lines for the same utterances and keyword with any number of score sets."""
+def _parse(path: Path, rows: list[tuple[str, str, int, str]], unterminated: bool) -> ScoreLines:
+    keys, keywords, numbers, bodies = map(list, zip(*rows, strict=True))
+    text = np.frombuffer(" ".join([*bodies, ""]).encode(), np.uint8)
+    starts = np.cumsum([0, *map(len, bodies)]) + np.arange(len(rows) + 1)
+    if not (found := _six_decimals_only(text, starts) or _six_decimals_or_zeros(text, starts)):
+        lines = [_any_spelling(body, path, number) for body, number in zip(bodies, numbers, strict=True)]
+        found = np.cumsum([0, *map(len, lines)]), None, np.concatenate(lines)
+    return ScoreLines(keys, keywords, numbers, *found, unterminated)
 
-    def __init__(self, keys: Sequence[str], keyword: str, counts: np.ndarray) -> None:
-        prefixes = [f"{key} {keyword} ".encode() for key in keys]
-        ends = np.cumsum([len(prefix) for prefix in prefixes], dtype=np.int64)
-        self._layout = (np.frombuffer(b"".join(prefixes), np.uint8), ends, counts)
 
-    def dense(self, scores: np.ndarray) -> np.ndarray:
-        """Every frame with six decimals, as wekws writes them."""
-        return format_lines(*self._layout, NO_POSITIONS, scores, True)
+# Edges, frames and scores. `text` has a space after every score, and its lines begin at `starts`.
+_Found = tuple[np.ndarray, np.ndarray | None, np.ndarray]
 
-    def sparse(self, positions: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """`positions` rise, and count frames on through the utterances."""
-        return format_lines(*self._layout, positions, np.ascontiguousarray(scores), False)
+
+def _six_decimals_only(text: np.ndarray, starts: np.ndarray) -> _Found | None:
+    """As wekws writes them."""
+    if (starts % 9).any() or np.count_nonzero(text == _SPACE) * 9 != len(text):
+        return None
+    scores = _millionths(_words(text)[::9].copy())  # If these hold no space, the spaces lie between them.
+    return None if scores is None else (starts // 9, None, scores)
+
+
+def _six_decimals_or_zeros(text: np.ndarray, starts: np.ndarray) -> _Found | None:
+    """As heads' files have them, with a bare 0 between the candidates."""
+    at, is_space = np.flatnonzero(text == _POINT) - 1, text == _SPACE
+    if len(at) and (at[0] < 0 or at[-1] + 8 >= len(text) or not (is_space[at - 1] & is_space[at + 8]).all()):
+        return None
+    words, spaces = _words(text)[at], np.count_nonzero(is_space)
+    other_digits = np.count_nonzero(words.view(np.uint8) != _ZERO)
+    if (
+        2 * spaces + 7 * len(at) != len(text)
+        or (is_space[1:] & is_space[:-1]).any()  # So every other token has one character,
+        or np.count_nonzero(text != _ZERO) != spaces + other_digits  # and that is a 0.
+        or (scores := _millionths(words)) is None
+    ):
+        return None
+    return (starts - 7 * np.searchsorted(at, starts)) // 2, (at - 7 * np.arange(len(at))) // 2, scores
+
+
+def _words(text: np.ndarray) -> np.ndarray:
+    """The eight bytes from each offset, as one integer."""
+    return np.ndarray(max(len(text) - 7, 0), "<u8", text.data, strides=1)
+
+
+def _millionths(words: np.ndarray) -> np.ndarray | None:
+    """None unless every word is `d.dddddd` and at most 1. Overwrites them."""
+    words ^= ZERO_WORD
+    if words.view(np.uint8).max(initial=0) > 9 or np.bitwise_or.reduce(words) & 0xFF00:
+        return None
+    pairs = words.view("<u2")  # Each step joins neighbouring digits into a number of twice as many.
+    pairs *= 10 << 8 | 1
+    pairs >>= 8
+    fours = words.view("<u4")
+    fours *= 100 << 16 | 1
+    fours >>= 16
+    words *= 10_000 << 32 | 1
+    words >>= 32
+    scores = words.astype(np.int32)  # The point has counted as a 0, so 1 has become ten million.
+    if scores.max(initial=0) > 10 * ONE:
+        return None
+    return np.minimum(scores, np.int32(ONE), out=scores) if scores.max(initial=0) > ONE else scores
+
+
+def _any_spelling(body: str, path: Path, line: int) -> np.ndarray:
+    """What Python's `float` reads, as compute_det.py does."""
+    tokens = body.split()
+    try:
+        return _checked(tokens)
+    except ValueError:
+        for token in tokens:
+            try:
+                _checked([token])
+            except ValueError:
+                raise _malformed(path, line, f"{token[:20]!r} is not a score from 0 to 1") from None
+        raise
+
+
+def _checked(tokens: list[str]) -> np.ndarray:
+    scores = np.rint(np.array(tokens, np.float64).clip(-2, 2) * ONE)
+    if not 0 <= scores.min() <= scores.max() <= ONE:
+        raise ValueError
+    return scores.astype(np.int32)

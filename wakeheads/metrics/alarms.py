@@ -4,80 +4,66 @@ Only nonzero frames are looked at. Their positions lie on one axis, with utteran
 that one walk serves them all.
 """
 
+from bisect import bisect_left
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
 import numpy as np
 
-from wakeheads.compiled import kernel
+INTERPRETED_STEPS = 2**21  # Python walks this many frames in the time that Numba takes to start.
 
 
-@kernel
-def count_alarms(positions: np.ndarray, scores: np.ndarray, threshold: int, shift: int, stop: int) -> int:
-    """Alarms at a positive threshold, counted up to `stop`."""
-    count = free_from = 0
-    for i in range(len(scores)):
-        if scores[i] >= threshold and positions[i] >= free_from:
-            count, free_from = count + 1, positions[i] + shift
-            if count == stop:
-                break
+def count_alarms(positions: np.ndarray, shift: int, stop: int = -1) -> int:
+    """Alarms among the frames that reach a threshold, counted up to `stop`."""
+    frames, count, at = memoryview(positions), 0, 0
+    while at < len(frames) and count != stop:
+        count, at = count + 1, bisect_left(frames, frames[at] + shift, at, min(at + shift, len(frames)))
     return count
 
 
-@kernel
-def _add_alarms(
-    positions: np.ndarray, scores: np.ndarray, thresholds: np.ndarray, shift: int, counts: np.ndarray
-) -> None:
-    """Add the alarms at each of some rising, positive thresholds. Overwrites the first two arrays."""
+def _add_alarms(positions: Any, scores: Any, thresholds: Any, shift: int, counts: np.ndarray) -> None:
+    """Add the alarms at each of some rising, positive thresholds. Overwrites the first two sequences."""
     size = len(scores)
     for j, threshold in enumerate(thresholds):
-        kept = free_from = 0
+        kept = free_from = alarms = 0
         for i in range(size):
-            positions[kept], scores[kept] = positions[i], scores[i]
             if scores[i] >= threshold:
                 if positions[i] >= free_from:
-                    counts[j], free_from = counts[j] + 1, positions[i] + shift
-                kept += 1
-        size = kept
+                    alarms, free_from = alarms + 1, positions[i] + shift
+                positions[kept], scores[kept], kept = positions[i], scores[i], kept + 1
+        if not (size := kept):
+            return
+        counts[j] += alarms
 
 
-@kernel
-def alarm_onsets(positions: np.ndarray, scores: np.ndarray, shift: int) -> tuple[np.ndarray, np.ndarray]:
-    """For each alarm, the highest threshold at which it is there, and a position in its utterance.
+@cache
+def _compiled_add_alarms() -> Callable:
+    from wakeheads.compiled import kernel
 
-    The walk finds as many frames a jump apart as there can be. So a stretch has its k-th alarm from the
-    highest minimum of any k such frames downwards.
-    """
-    onsets, places, count = np.empty(len(scores), np.int32), np.empty(len(scores), np.int64), 0
-    fewer, best, start = np.empty(len(scores) + 1, np.int32), np.empty(len(scores) + 1, np.int32), 0
-    for end in range(1, len(scores) + 1):
-        if end < len(scores) and positions[end] - positions[end - 1] < shift:
-            continue
-        for i in range(start, end + 1):
-            best[i] = 2**30
-        while True:
-            fewer, best = best, fewer
-            best[start], before = 0, start  # best[i] is over the frames before i.
-            for i in range(start, end):
-                while positions[before] <= positions[i] - shift:
-                    before += 1
-                best[i + 1] = max(best[i], min(scores[i], fewer[before]))
-            if not best[end]:
-                break
-            onsets[count], places[count], count = best[end], positions[start], count + 1
-        start = end
-    return onsets[:count], places[:count]
+    return kernel(_add_alarms)
 
 
 class AlarmsAt:
-    """Alarm counts at some rising thresholds, in memory that does not grow."""
+    """Alarm counts at some rising thresholds, in memory that does not grow. Scores to `floor` don't matter."""
 
     def __init__(self, thresholds: np.ndarray, shift: int) -> None:
-        self.thresholds = thresholds
-        self.shift = shift
+        self.thresholds, self.shift = thresholds, shift
         self.counts = np.zeros(len(thresholds), np.int64)
+        self.floor = int(thresholds[thresholds > 0].min(initial=2**30)) - 1
+        self._steps = 0
 
     def add(self, positions: np.ndarray, scores: np.ndarray, frame_counts: np.ndarray) -> None:
         skip = int(self.thresholds[0] == 0)
         self.counts[:skip] += (-(-frame_counts // self.shift)).sum()  # At 0, zeros count too.
-        _add_alarms(positions.copy(), scores.copy(), self.thresholds[skip:], self.shift, self.counts[skip:])
+        above = scores > self.floor
+        walk = (positions[above], scores[above], self.thresholds[skip:])
+        if self._steps <= INTERPRETED_STEPS:
+            self._steps += np.searchsorted(self.thresholds, walk[1], "right").sum()
+        if self._steps <= INTERPRETED_STEPS:
+            _add_alarms(walk[0].tolist(), walk[1].tolist(), memoryview(walk[2]), self.shift, self.counts[skip:])
+        else:
+            _compiled_add_alarms()(*walk, self.shift, self.counts[skip:])
 
 
 class TopAlarms:
@@ -97,7 +83,7 @@ class TopAlarms:
         above = scores > self.floor
         self._parts.append((positions[above], scores[above]))
         self._unpruned += len(self._parts[-1][1])
-        if self._unpruned > 2**16 + len(self._parts[0][1]):
+        if self._unpruned > 2**12 + len(self._parts[0][1]):
             self.frames()
 
     def frames(self) -> tuple[np.ndarray, np.ndarray]:
@@ -115,8 +101,9 @@ def highest_over_budget(positions: np.ndarray, scores: np.ndarray, budget: int, 
     over, within = floor, int(scores.max(initial=floor)) + 1
     while within - over > 1:
         middle = (over + within) // 2
-        if count_alarms(positions, scores, middle, shift, budget + 1) > budget:
-            over = middle
+        reach = scores >= middle
+        if count_alarms(positions[reach], shift, budget + 1) > budget:
+            over, positions, scores = middle, positions[reach], scores[reach]
         else:
             within = middle
     return over

@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from wakeheads.io.score_kernels import ONE
-from wakeheads.metrics.alarms import alarm_onsets, count_alarms, highest_over_budget
+from wakeheads.io.scores import ONE
+from wakeheads.metrics.alarms import count_alarms, highest_over_budget
 
 FEWEST_MEASURABLE_ALARMS = 3  # No alarm in H hours only shows, at 95%, a rate under 3 / H.
 
@@ -59,6 +59,8 @@ class Trials:
 
     @cached_property
     def alarm_onsets(self) -> tuple[np.ndarray, np.ndarray]:
+        from wakeheads.metrics.onsets import alarm_onsets  # A single operating point needs no Numba.
+
         return alarm_onsets(self.positions, self.scores, self.shift)
 
     def owners(self, positions: np.ndarray) -> np.ndarray:
@@ -92,7 +94,7 @@ class Trials:
         return self._at(self.thresholds(alarm_budget(fa_target, self.hours))[1])
 
     def _at(self, threshold: int) -> OperatingPoint:
-        return self.with_alarms(threshold, count_alarms(self.positions, self.scores, threshold, self.shift, -1))
+        return self.with_alarms(threshold, count_alarms(self.positions[self.scores >= threshold], self.shift))
 
     def det_curve(self) -> tuple[np.ndarray, np.ndarray]:
         """Each FA/h that occurs, rising, and the lowest FRR % to be had at it."""

@@ -11,8 +11,7 @@ import soundfile
 
 from wakeheads.io.audio import read_excerpt, source_of
 from wakeheads.io.lists import DataList
-from wakeheads.io.score_kernels import ONE
-from wakeheads.io.scores import read_scores
+from wakeheads.io.scores import ONE, read_scores
 from wakeheads.metrics.operating_points import Trials
 
 CLIPS_SHOWN = 8

@@ -9,7 +9,7 @@ import jinja2
 
 from wakeheads.io.atomic import write_file
 from wakeheads.io.lists import DataList
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.markup import Table
 from wakeheads.metrics.operating_points import OperatingPoint, Trials
 from wakeheads.report.clips import Clip, describe_clips, worst

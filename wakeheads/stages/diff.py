@@ -9,8 +9,7 @@ import numpy as np
 
 from wakeheads.errors import InputError, some_of
 from wakeheads.io.keywords import NEED_DICTIONARY, Dictionary
-from wakeheads.io.score_kernels import ONE
-from wakeheads.io.scores import ScoreLines, read_scores
+from wakeheads.io.scores import ONE, ScoreLines, read_scores
 from wakeheads.io.text import open_text, read_lines
 
 _STATS_LINE = re.compile(r"(\d+\.\d+)\s+(\d+\.\d+)\s+(\d+\.\d+)")

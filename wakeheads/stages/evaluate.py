@@ -73,16 +73,12 @@ class Tally:
         starts = self._next_start + np.cumsum(spans) - spans
         self._next_start += int(spans.sum())
         self.starts[places[used]] = starts[used]
-        sizes = np.diff(lines.bounds)
-        peaks = np.zeros(len(sizes), np.int32)
-        peaks[sizes > 0] = np.maximum.reduceat(lines.scores, lines.bounds[:-1][sizes > 0])
-        self.peaks[places[used]] = peaks[used]
+        self.peaks[places[used]] = lines.peaks[used]
 
         negative = used & ~self.truth.is_positive[places]
-        wanted = negative if self.watch else negative & (peaks > self.top.floor)
-        frames = np.repeat(wanted, sizes)
-        positions = np.repeat(starts[wanted], sizes[wanted]) + lines.frames[frames]
-        scores = lines.scores[frames]
+        owners, frames, scores = lines.above(min(self.top.floor, self.watch.floor) if self.watch else self.top.floor)
+        wanted = negative[owners]
+        positions, scores = (starts[owners] + frames)[wanted], scores[wanted]
         self.top.add(positions, scores)
         if self.watch:
             self.watch.add(positions, scores, lines.counts[negative])
@@ -125,7 +121,7 @@ def read_trials(path: Path, tallies: Sequence[Tally]) -> list[Trials]:
     keywords: set[str] = set()
     for lines in read_scores(path):
         keywords.update(lines.keywords)
-        for tally in tallies if lines.keys else ():
+        for tally in tallies:
             tally.add(path, lines)
     keyword = tallies[0].truth.keyword
     if not any(keyword.matches(word) for word in keywords):

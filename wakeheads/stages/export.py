@@ -9,7 +9,7 @@ import numpy as np
 from wakeheads.errors import InputError
 from wakeheads.inference.engine import CompiledEngine
 from wakeheads.io.atomic import write_file
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.stages.score import gate_of, load_head_for
 from wakeheads.stream.detector_file import StoredHead, format_detector
 

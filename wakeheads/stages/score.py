@@ -18,7 +18,8 @@ from wakeheads.io.audio import source_of
 from wakeheads.io.keywords import Keyword
 from wakeheads.io.lists import DataList
 from wakeheads.io.origin import describe_origin
-from wakeheads.io.scores import LineFormatter, to_millionths
+from wakeheads.io.score_lines import LineFormatter
+from wakeheads.io.scores import to_millionths
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
 

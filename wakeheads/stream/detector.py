@@ -12,7 +12,7 @@ from wakeheads.heads.candidates import find_peaks
 from wakeheads.heads.head import HeadStack
 from wakeheads.inference.engine import NO_SAMPLES
 from wakeheads.inference.frames import Overlap
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.stream.detector_file import read_detector
 
 MAX_FLOAT_SAMPLE = 100.0

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from wakeheads.heads.trainer import HeadChoice
 from wakeheads.io.keywords import Keyword
-from wakeheads.io.score_kernels import ONE
+from wakeheads.io.scores import ONE
 from wakeheads.markup import Table, csv_table, spreadsheet_text
 from wakeheads.metrics.operating_points import OperatingPoint
 from wakeheads.stages.compare import HEADINGS, Assessment, pooled, statistics_cells
