@@ -34,9 +34,13 @@ def _peak_megabytes(status: str) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def _side(prepare: Callable, arguments: tuple, barrier: Any, repeats: int) -> tuple[list[float], float, Any]:
+def _side(
+    prepare: Callable, arguments: tuple, barrier: Any, repeats: int, before: Callable | None
+) -> tuple[list[float], float, Any]:
     run, times = prepare(*arguments), []
     for _ in range(repeats):
+        if before and barrier.wait() == 0:
+            before()
         barrier.wait()
         started = time.perf_counter()
         result = run()
@@ -44,15 +48,15 @@ def _side(prepare: Callable, arguments: tuple, barrier: Any, repeats: int) -> tu
     return times, _peak_megabytes(Path("/proc/self/status").read_text()), result
 
 
-def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3) -> Timing:
-    """One process for each share. `prepare(*share)` is not timed; the function that it returns is.
+def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3, before: Callable | None = None) -> Timing:
+    """One process for each share. `prepare(*share)` returns the function to time, and `before` precedes each repeat.
 
     The time is the best of the repeats, each as long as its slowest process. Memory is their sum.
     """
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(len(shares)) as pool:
         barrier = manager.Barrier(len(shares))
-        sides = pool.starmap(_side, [(prepare, share, barrier, repeats) for share in shares], 1)
+        sides = pool.starmap(_side, [(prepare, share, barrier, repeats, before) for share in shares], 1)
         pool.close()
         pool.join()
     times, megabytes, results = zip(*sides, strict=True)

@@ -1,5 +1,6 @@
 """Table 2's 48 heads on 180,000 windows a keyword, against a torch loop for each head."""
 
+import tempfile
 from collections.abc import Callable, Iterator
 from itertools import product
 from pathlib import Path
@@ -10,7 +11,7 @@ import torch
 from benchmarks.harness import CORES, Row, measure, require
 from wakeheads.heads.features import row_width, variant_columns
 from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, Training, initial_parameters, shuffle
-from wakeheads.io.pools import Pool, PoolIndex
+from wakeheads.io.pools import Pool, PoolIndex, map_rows
 from wakeheads.stages.train_heads import train_heads
 
 WINDOWS, WIDTH, EPOCHS, TIMED_EPOCHS, PEER_EPOCHS = 180_000, 64, 300, 30, 3
@@ -22,7 +23,10 @@ def random_pool(size: int, seed: int) -> LabelledPool:
     labels, rows = np.where(random.random(size) < 0.12, 0, -1), random.random((size, row_width(WIDTH)), np.float32)
     rows += 0.1 * labels[:, None].astype(np.float32)
     rows[:, WIDTH + 1 : WIDTH + 16] = 0
-    rows.flags.writeable = False
+    with tempfile.TemporaryFile() as file:  # Mapped from the page cache, as a sweep's pools are.
+        file.write(rows.data)
+        file.flush()
+        rows = map_rows(file, rows.nbytes, size)
     index = PoolIndex([f"{i:06}" for i in range(size)], labels.tolist(), [1] * size, WIDTH, 15, None)
     return LabelledPool.of(Pool(Path("pool"), index, rows), 0)
 
@@ -55,7 +59,7 @@ def peer(kinds: list[tuple[str, str]]) -> Callable:
         w, b = (torch.tensor(part, requires_grad=True) for part in np.split(initial_parameters(1, x.shape[1]), [-1]))
         adam = torch.optim.Adam([w, b], 1e-3, weight_decay=1e-3, fused=True)
         for epoch in range(PEER_EPOCHS):
-            for batch in torch.from_numpy(shuffle(1, epoch, WINDOWS)).split(1024):
+            for batch in torch.from_numpy(shuffle(1, epoch, np.arange(WINDOWS))).split(1024):
                 margin, own = y[batch] * torch.addmv(b, x.index_select(0, batch), w), weights[batch]
                 losses = (1 - margin).clamp(min=0) if loss == "hinge" else torch.nn.functional.softplus(-margin)
                 adam.zero_grad()

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,8 +10,8 @@ import numpy as np
 from benchmarks.harness import CORES, Row, measure, require, run_command
 from wakeheads.io.lists import Utterance, write_list
 from wakeheads.io.score_lines import LineFormatter
+from wakeheads.io.score_writer import Batch, FileGroup, Scored, write_scores
 from wakeheads.io.scores import to_millionths
-from wakeheads.stages.score import append
 
 UTTERANCES, FRAMES, HEADS, GROUP = 73_459, 340, 48, 180
 KEYS = [f"{i:032x}" for i in range(UTTERANCES)]
@@ -26,18 +27,16 @@ def groups(heads: int) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
 
 
 def write_ours(folder: Path) -> Callable:
-    found, paths = list(groups(HEADS)), [folder / f"ours{head}.score" for head in range(HEADS)]
-    runs = (folder / f"run{number}" for number in range(9))
+    found, group = list(groups(HEADS)), FileGroup("<WAKE>", [folder / f"ours{head}.score" for head in range(HEADS)])
 
-    def run() -> Path:
-        (own := next(runs)).mkdir()
-        for keys, positions, scores in found:
-            lines = LineFormatter(keys, "<WAKE>", np.full(len(keys), FRAMES))
-            for path, row in zip(paths, to_millionths(scores), strict=True):
-                append(own / path.name, lines.sparse(positions, row), path)
-        return own
+    def run(count: int | None = None) -> None:
+        batches = (
+            Batch(keys, np.full(len(keys), FRAMES), [Scored(to_millionths(scores), positions)])
+            for keys, positions, scores in found[:count]
+        )
+        write_scores([group], batches)
 
-    LineFormatter(KEYS[:1], "", np.ones(1, np.int64)).sparse(np.zeros(1, np.int64), np.zeros(1, np.int32))
+    run(1)  # Loads the kernel.
     return run
 
 
@@ -55,9 +54,15 @@ def write_peer(folder: Path, head: int) -> Callable:
     return run
 
 
-def write_ready_made(folder: Path) -> Callable:
+def write_ready_made(folder: Path, share: int) -> Callable:
     content = (folder / "theirs0.score").read_bytes()
-    return lambda: [(folder / f"raw{head}.score").write_bytes(content) for head in range(HEADS)]
+    return lambda: [(folder / f"ours{head}.score").write_bytes(content) for head in range(share, HEADS, CORES)]
+
+
+def _remove_ours(folder: Path) -> None:
+    """Just before each run, so that it neither pays for the last one's files nor competes with their write-back."""
+    for path in folder.glob("ours*"):
+        path.unlink(missing_ok=True)
 
 
 def walk(folder: Path, share: int) -> Callable:
@@ -127,12 +132,11 @@ def _evaluation(folder: Path) -> Row:
 
 def rows(lists: Path, folder: Path) -> Iterator[Row]:
     yield _evaluation(folder)
-    theirs = measure(write_peer, [(folder, head) for head in range(CORES)], 1)
-    mine = measure(write_ours, [(folder,)], 2)
-    require(
-        (mine.results[0] / "ours0.score").read_bytes() == (folder / "theirs0.score").read_bytes(), "the files differ"
-    )
+    shares = [(folder, share) for share in range(CORES)]
+    theirs, before = measure(write_peer, shares), partial(_remove_ours, folder)
+    floor, mine = measure(write_ready_made, shares, before=before), measure(write_ours, [(folder,)], before=before)
+    require((folder / "ours0.score").read_bytes() == (folder / "theirs0.score").read_bytes(), "the files differ")
     work = f"Writing {HEADS} heads' score files ({HEADS * (folder / 'theirs0.score').stat().st_size / 1e9:.1f} GB)"
     scaled = theirs._replace(seconds=theirs.seconds * HEADS / CORES)
     yield Row(work, f"formatting each frame in Python (scaled from {CORES} heads)", mine, scaled, "the same bytes")
-    yield Row("The same", "only writing as many ready-made bytes", mine, measure(write_ready_made, [(folder,)], 1), "")
+    yield Row("The same", "only writing as many ready-made bytes", mine, floor, "")

@@ -1,5 +1,7 @@
 """The slow, obvious version of each fast path, written straight from docs/method.md."""
 
+from itertools import pairwise
+
 import numpy as np
 
 
@@ -56,6 +58,13 @@ def features(rows, peak, variant):
         "v3": [*thirds, centre, rows.max(0), rows.std(0), [peak]],
     }
     return np.concatenate(parts[variant])
+
+
+def fitted_features(hidden, t, peak, context, history):
+    v3, peak = features(window(hidden, t, context), peak, "v3")[:-1], min(float(peak), 1 - 1e-7)
+    wide = window(hidden, t, reach := max(map(abs, history), default=0))
+    means = [wide[reach + early : reach + late].mean(0) for early, late in pairwise(history)]
+    return np.concatenate([np.sign(v3) * np.sqrt(np.abs(v3)), np.log([peak / (1 - peak), peak]), *means])
 
 
 def alarm_frames(scores, threshold, shift):

@@ -29,3 +29,8 @@ def needs_extra(extra: str) -> Iterator[None]:
         yield
     except ModuleNotFoundError as error:
         raise InputError(f"{error.name} is not installed; in a checkout, run: pip install '.[{extra}]'") from None
+
+
+def explain_json(error: Exception) -> str:
+    remedy = "write each backslash twice, or use /" if "escape" in str(error) else "correct the syntax"
+    return f"not valid JSON ({str(error).removeprefix('JSON is malformed: ')}); {remedy}"

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from msgspec import structs
+from scipy import stats
 
 from wakeheads.heads.features import VARIANTS, row_width, variant_columns
 from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup, Training, initial_parameters, shuffle
@@ -43,7 +44,7 @@ def torch_epochs(task, choice):
     parameters = torch.tensor(initial_parameters(choice.seed, len(columns))).double().requires_grad_()
     adam = torch.optim.Adam([parameters], training.lr, weight_decay=training.weight_decay)
     for epoch in range(training.epochs):
-        for batch in torch.tensor(shuffle(choice.seed, epoch, len(x))).split(training.batch_size):
+        for batch in torch.tensor(shuffle(choice.seed, epoch, np.arange(len(x)))).split(training.batch_size):
             margin = y[batch] * (x[batch] @ parameters[:-1] + parameters[-1])
             losses = (1 - margin).clamp(min=0) if choice.loss == "hinge" else torch.nn.functional.softplus(-margin)
             adam.zero_grad()
@@ -87,3 +88,9 @@ def test_a_head_is_the_same_whatever_is_trained_beside_it():
         [(_, alone)] = train_heads([pair], workers=1)
         assert (alone.weight.tobytes(), alone.bias) == (together[place].weight.tobytes(), together[place].bias)
     assert len({head.weight.tobytes() for head in together.values()}) == len(wanted)
+
+
+def test_every_order_is_as_likely():
+    orders, counts = np.unique([shuffle(1, epoch, np.arange(4)) for epoch in range(4800)], axis=0, return_counts=True)
+    assert (np.sort(orders) == np.arange(4)).all() and len(orders) == 24
+    assert stats.chisquare(counts).pvalue > 0.01

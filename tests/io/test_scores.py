@@ -18,7 +18,7 @@ def parsed(path):
 @pytest.mark.parametrize("seed", range(25))
 def test_round_trip_and_agreement_with_python_formatting(seed, tmp_path, monkeypatch):
     random = np.random.default_rng(seed)
-    monkeypatch.setattr(score_files, "BLOCK_CHARACTERS", int(random.choice([1, 50, 10**6])))
+    monkeypatch.setattr("wakeheads.io.text.BLOCK_CHARACTERS", int(random.choice([1, 50, 10**6])))
     counts, keys = random.choice([0, 1, 2, 5, 40], 8), [f"键{i}" for i in range(8)]
     values = random.random(counts.sum()).astype(np.float32) ** random.choice([1, 40], counts.sum()).astype(np.float32)
     values[random.random(len(values)) < 0.2] = random.choice([1, 0.5**7, 0.9999995])  # 0.5**7 ends on a tie.
@@ -75,8 +75,32 @@ def test_what_is_not_a_score_is_refused_with_its_line(token, tmp_path):
 
 
 def test_a_line_past_the_limit_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(score_files, "BLOCK_CHARACTERS", 10)
+    monkeypatch.setattr("wakeheads.io.text.BLOCK_CHARACTERS", 10)
     monkeypatch.setattr(score_files, "MAX_LINE_CHARACTERS", 100)
     (tmp_path / "s").write_text("a K 0\nb K" + " 0" * 100 + "\n")
     with pytest.raises(InputError, match="s:2: the line is over"):
         parsed(tmp_path / "s")
+
+
+@pytest.mark.parametrize("bare_zeros", [0, 0.6])
+def test_a_damaged_line_reads_as_float_reads_it_or_is_refused(bare_zeros, tmp_path):
+    """The whole-block paths must never take a line that merely has the right counts of each character."""
+    random, refused = np.random.default_rng(0), 0
+    for _ in range(1500):
+        tokens = ["0" if random.random() < bare_zeros else f"{x:.6f}" for x in random.choice([0, 1, 0.120034], 4)]
+        text = list(" ".join(tokens))
+        for _ in range(random.integers(1, 3)):
+            a, b = random.integers(len(text), size=2)
+            text[a], text[b] = text[b], random.choice([text[a], text[a], text[a], *"0 .1:", ""])
+        (tmp_path / "s").write_text(f"a K {''.join(text)}\n")
+        try:
+            expected = [round(float(token) * 1e6) for token in "".join(text).split()]
+        except ValueError:
+            expected = [np.inf]
+        if max(expected) <= 10**6:
+            assert parsed(tmp_path / "s") == [("a", "K", expected)]
+        else:
+            refused += 1
+            with pytest.raises(InputError, match="is not a score"):
+                parsed(tmp_path / "s")
+    assert 100 < refused < 1400

@@ -27,7 +27,9 @@ def random_scores(random, count):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path):
+def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("wakeheads.metrics.alarms.INTERPRETED_STEPS", [0, 500, 10**9][seed % 3])
+    monkeypatch.setattr("wakeheads.io.text.BLOCK_CHARACTERS", [300, 10**6][seed % 2])
     random = np.random.default_rng(seed)
     positives, negatives = random_scores(random, 6), random_scores(random, 9)
     shift = int(random.choice([1, 7, 50]))
@@ -76,7 +78,7 @@ def test_stats_file_is_compute_dets(cli, tmp_path):
     assert (tmp_path / "stats").read_bytes() == (det / "stats.txt").read_bytes()
 
 
-def test_the_script_prints_the_papers_line_last_and_never_imports_torch(tmp_path):
+def test_the_script_prints_the_papers_line_last_and_imports_neither_torch_nor_numba(tmp_path):
     flags = [f"--{name}={value}" for name, value in write_case(tmp_path, [[900_000]], [[0, 500_000]]).items()]
     run = subprocess.run(
         [sys.executable, "-X", "importtime", kit.ROOT / "frr_at_fa_exact.py", *flags],
@@ -86,7 +88,7 @@ def test_the_script_prints_the_papers_line_last_and_never_imports_torch(tmp_path
     )
     assert run.stdout.startswith("positives 1, fillers 1, hours 0.0000\n")
     assert run.stdout.endswith("\nthreshold 0.500001  FA 0/0.00h = 0.000000/h  FRR 0/1 = 0.0000%\n")
-    assert re.search(r"\| +numpy$", run.stderr, re.M) and not re.search(r"\| +torch$", run.stderr, re.M)
+    assert re.search(r"\| +numpy$", run.stderr, re.M) and not re.search(r"\| +(torch|numba)$", run.stderr, re.M)
 
 
 def test_caveats_stand_beside_the_result(cli, tmp_path):

@@ -5,9 +5,10 @@ import torch
 
 from tests import kit, slow
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.fitting.learner import Learner, Method
+from wakeheads.fitting.learner import Method, untrained_head
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import warp_set
+from wakeheads.heads.features import span_of
 
 
 def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, checkpoint, lists, tmp_path):
@@ -37,9 +38,10 @@ def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, c
     assert own == same != higher
 
 
-@pytest.mark.parametrize("hidden_dim", [64, 256, 333, 512])
+@pytest.mark.parametrize("hidden_dim", [64, 133, 134, 256, 285, 286, 512, 998])
 def test_the_head_stays_under_2000_parameters(hidden_dim):
-    assert len(Learner(0, hidden_dim, np.ones(1, bool), Method()).head.weight) + 1 < 2000
+    assert len((head := untrained_head(hidden_dim, Method())).weight) + 1 < 2000
+    assert span_of([head.window]) == (15, 150 if hidden_dim < 998 else 15) and max(head.history, default=0) <= 16
 
 
 @pytest.mark.parametrize("seconds", [1.1, 43])

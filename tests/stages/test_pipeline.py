@@ -163,14 +163,14 @@ def test_a_dask_cluster_gives_the_same_files_though_a_worker_dies(score, lists, 
     monkeypatch.setattr("wakeheads.stages.backbone_pass.TASK_CLIPS", 1)
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**settings, silence_logs=50) as cluster:
-        victim, results, formatter = cluster.workers[0].process.process, [], stage.LineFormatter
+        victim, results, batch = cluster.workers[0].process.process, [], stage.Batch
 
         def kill_midway(*arguments):
             results.append(None)
             if len(results) == 6:
                 os.kill(victim.pid, signal.SIGKILL)
-            return formatter(*arguments)
+            return batch(*arguments)
 
-        monkeypatch.setattr(stage, "LineFormatter", kill_midway)
+        monkeypatch.setattr(stage, "Batch", kill_midway)
         assert kit.contents(score(lists / "test.list", scheduler=cluster.scheduler_address), "*.score") == expected
-        assert len(results) == 48 and not victim.is_alive()
+        assert len(results) == 24 and not victim.is_alive()

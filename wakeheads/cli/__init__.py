@@ -10,6 +10,7 @@ from wakeheads.cli.arguments import Parser
 from wakeheads.errors import InputError
 
 EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
+HEAP_BYTES = 2**24
 
 
 def build_parser() -> Parser:
@@ -21,6 +22,7 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    bytes(HEAP_BYTES)  # Having freed this, glibc reuses smaller blocks rather than mapping each one afresh.
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wakeheads").setLevel(logging.INFO)

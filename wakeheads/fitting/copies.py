@@ -19,10 +19,11 @@ Result = TypeVar("Result")
 Kind = Literal["clean", "speed", "warp"]  # Resampled, or vocal-tract warped at another tempo.
 
 CLIPS_PER_TASK = 16
-HOURS = {"clean": 24, "speed": 8, "warp": 8}  # The most that a copy holds, which bounds the time.
+HOURS = {"clean": 24, "speed": 3, "warp": 3}  # The most that a copy holds, which bounds the time.
+LEAD_OUT_SECONDS = 0.25
 TEMPO = (0.8, 1.25)
 WARPS = slice(3, 18)  # Factors 0.86 to 1.14.
-WARP_CHANGES = Augmentation(noise_prob=0.5, snr_db=(5, 25), gain_db=(-15, 8), reverb_prob=0.1)
+WARP_CHANGES = Augmentation(noise_prob=0.5, snr_db=(5, 25), gain_db=(-15, 8), reverb_prob=0.1, lead_in_prob=0.2)
 SPEED_CHANGES = structs.replace(WARP_CHANGES, speed_perturb=True, speed_range=(0.85, 1.15))
 
 
@@ -60,17 +61,20 @@ class Copies:
         changes: Augmentation | None = None,
     ) -> Iterator[Result]:
         """`collect` runs in the workers. The copy depends on the seed, and not on their number."""
-        augmenter = Augmenter(
-            changes or (SPEED_CHANGES if kind == "speed" else WARP_CHANGES),
-            self.engine.settings.sample_rate,
-            self.recordings.sounds(self.labels < 0),
-        )
+        changes = changes or (SPEED_CHANGES if kind == "speed" else WARP_CHANGES)
+        rate, others = self.engine.settings.sample_rate, self.recordings.sounds(self.labels < 0)
+        augmenter = Augmenter(changes, rate, others)
+
+        def changed(samples: np.ndarray, random: Random) -> np.ndarray:
+            # A live stream has no edges, so a head must not learn to need a clip's start or its end.
+            if others and random.random() < changes.lead_in_prob:
+                samples = np.concatenate([samples, others(random)[: int(LEAD_OUT_SECONDS * rate)]])
+            return augmenter(samples, random)[0]
 
         def task(start: int) -> Result:
             random, own = np.random.default_rng([*seed, start]), clips[start : start + CLIPS_PER_TASK]
             waves = [
-                self.recordings[clip] if kind == "clean" else augmenter(self.recordings[clip], random)[0]
-                for clip in own
+                self.recordings[clip] if kind == "clean" else changed(self.recordings[clip], random) for clip in own
             ]
             if kind == "warp":
                 features, counts = _change_tempo(*self._warped[random.integers(len(self._warped))].batch(waves), random)

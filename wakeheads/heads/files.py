@@ -8,14 +8,13 @@ import msgspec
 import numpy as np
 
 from wakeheads.errors import InputError, check_version
-from wakeheads.heads.features import ALL_VARIANTS, SCALARS
+from wakeheads.heads.features import ALL_VARIANTS, FITTED_VARIANTS, MAX_CONTEXT, SCALARS, check_history
 from wakeheads.heads.head import Head
 from wakeheads.io.origin import Origin
 from wakeheads.io.scores import ONE
 from wakeheads.io.torch_files import load_torch_file, save_torch_file
 
 FORMAT_VERSION = 1
-MAX_CONTEXT = 500
 _RECORD = ("loss_type", "select", "dev_frr", "dev_thr", "args")
 
 
@@ -33,7 +32,7 @@ def save_head(path: Path, head: Head) -> None:
         "format_version": FORMAT_VERSION,
     }
     if head.gate is not None and head.threshold is not None:
-        content |= {"pre_thresh": head.gate, "threshold": head.threshold / ONE}
+        content |= {"pre_thresh": head.gate, "threshold": head.threshold / ONE, "history": list(head.history)}
     save_torch_file(path, content)
 
 
@@ -60,15 +59,16 @@ def _parse(content: dict[str, Any]) -> Head:
     variant, context = content["variant"], int(content["context"])
     if variant not in ALL_VARIANTS or not 1 <= context <= MAX_CONTEXT:
         raise ValueError(f"variant {variant!r} with context {context}")
+    history = check_history(content["history"], context) if variant in FITTED_VARIANTS else ()
     scalars = sum(block in SCALARS for block in ALL_VARIANTS[variant])
-    hidden_dim, spare = divmod(len(weight) - scalars, len(ALL_VARIANTS[variant]) - scalars)
+    hidden_dim, spare = divmod(len(weight) - scalars, len(ALL_VARIANTS[variant]) - scalars + len(history[1:]))
     if spare or not len(weight) == len(mu) == len(sd):
         raise ValueError(f"its sizes do not fit variant {variant}")
     if not (np.isfinite([weight, mu, sd]).all() and np.isfinite(bias) and (sd > 0).all()):
         raise ValueError("it holds NaN, infinity or a zero sd")
     origin = msgspec.convert(content.get("origin"), Origin | None)
     record = {name: content[name] for name in _RECORD if name in content}
-    head = Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record)
-    if head.compressed:
+    head = Head(variant, context, hidden_dim, weight, bias, mu, sd, origin, record, history=history)
+    if variant in FITTED_VARIANTS:
         return replace(head, gate=float(content["pre_thresh"]), threshold=round(content["threshold"] * ONE))
     return head

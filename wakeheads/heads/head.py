@@ -8,20 +8,21 @@ import numpy as np
 
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats, load, multiply_add, splat, total
-from wakeheads.heads.features import FITTED_VARIANTS, column_span, row_width, variant_columns, window_rows
+from wakeheads.errors import InputError
+from wakeheads.heads.features import FITTED_VARIANTS, Window, column_span, row_width, variant_columns, window_rows
 from wakeheads.inference.frames import Frames
 from wakeheads.inference.kernels import sigmoid
 from wakeheads.io.origin import Origin
 from wakeheads.io.scores import to_millionths
 
-CANDIDATES_AT_ONCE = 256  # Their rows stay in cache between the two kernels.
+CANDIDATES_AT_ONCE = 128  # Their rows stay in cache between the two kernels.
 
 
 @dataclass(frozen=True)
 class Head:
     """f = weight · (x - mu) / sd + bias over a variant's features. `record` says how it was trained.
 
-    Only a fitted head has its own `gate`, and a `threshold`, in millionths.
+    Only a fitted head has its own `gate`, a `threshold`, in millionths, and a `history`.
     """
 
     variant: str
@@ -35,23 +36,29 @@ class Head:
     record: dict[str, Any] = field(default_factory=dict)
     gate: float | None = None
     threshold: int | None = None
+    history: tuple[int, ...] = ()
 
     @property
-    def compressed(self) -> bool:
-        return self.variant in FITTED_VARIANTS
+    def window(self) -> Window:
+        return Window(self.context, self.variant in FITTED_VARIANTS, self.history)
+
+    @property
+    def columns(self) -> np.ndarray:
+        """Where in a row its features are."""
+        return variant_columns(self.variant, self.hidden_dim, self.window.stretches)
 
 
 class HeadStack:
-    """Heads with the same hidden width, context and kind of row, laid out over whole feature rows."""
+    """Heads with the same hidden width and window, laid out over whole feature rows."""
 
     def __init__(self, heads: Sequence[Head]) -> None:
-        self.context, width = heads[0].context, row_width(heads[0].hidden_dim)
-        self.compressed = heads[0].compressed
+        self.window = heads[0].window
+        width = row_width(heads[0].hidden_dim, self.window.stretches)
         centres, weights = aligned_floats(2 * len(heads) * width).reshape(2, len(heads), width)
         centres[:] = weights[:] = 0
         spans = []
         for i, head in enumerate(heads):
-            columns = variant_columns(head.variant, head.hidden_dim)
+            columns = head.columns
             # `mu` is not folded into the bias: where sd is 1e-8, that would cancel catastrophically.
             centres[i, columns], weights[i, columns] = head.mu, head.weight / head.sd
             spans.append(column_span(columns))
@@ -66,7 +73,10 @@ class HeadStack:
     def candidate_logits(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
         """(heads, candidates)."""
         if len(rows) <= CANDIDATES_AT_ONCE:
-            return self.logits(window_rows(frames, column, rows, owners, self.context, self.compressed))
+            logits = self.logits(window_rows(frames, column, rows, owners, self.window))
+            if np.isnan(logits).any():
+                raise InputError("a head's score is NaN, as its weights overflow; train it again")
+            return logits
         parts = (slice(start, start + CANDIDATES_AT_ONCE) for start in range(0, len(rows), CANDIDATES_AT_ONCE))
         return np.hstack([self.candidate_logits(frames, column, rows[part], owners[part]) for part in parts])
 

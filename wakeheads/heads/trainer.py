@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, structs
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats
 from wakeheads.errors import InputError
-from wakeheads.heads.epoch import LOSSES, WEIGHTS, run_epoch
+from wakeheads.heads.epoch import LOSSES, STATE_ROWS, WEIGHTS, run_epoch
 from wakeheads.heads.features import column_span, variant_columns
 from wakeheads.heads.head import Head, HeadStack
 from wakeheads.io.pools import Pool
@@ -54,15 +54,17 @@ class Problem:
     def __init__(self, train: LabelledPool, dev: LabelledPool, dev_alarms: float, training: Training) -> None:
         self.train, self.dev, self.training = train, dev, training
         self.dev_rank = max(1, round(dev_alarms))
-        self.row_order = train.pool.rows_by_name()
+        row_order = train.pool.rows_by_name()
+        self.entries = 2 * row_order + train.is_positive[row_order]
         share = train.is_positive.mean()
         self.class_weights = np.array([share, 1 - share], np.float32)
         width = train.pool.rows.shape[1]
         self.mu, self.sd = np.zeros(width, np.float32), np.ones(width, np.float32)
         if training.standardize:
-            mean, std = mean_and_std(train.pool.rows, self.row_order)
+            mean, std = mean_and_std(train.pool.rows, row_order)
             self.mu[:], self.sd[:] = mean, std + SD_OFFSET
-        self.scaling = np.stack([self.mu, 1 / self.sd], out=aligned_floats(2 * width).reshape(2, width))
+        self.scaling = aligned_floats(2 * (width + LANES)).reshape(2, -1)
+        self.scaling[:] = np.pad([self.mu, 1 / self.sd], ((0, 0), (0, LANES)), constant_values=1)
 
     def dev_figure(self, logits: np.ndarray) -> tuple[float, float]:
         """The share of dev positives under the k-th highest negative window, and that threshold."""
@@ -76,8 +78,19 @@ def initial_parameters(seed: int, size: int) -> np.ndarray:
     return np.random.default_rng([seed, 0]).uniform(-(size**-0.5), size**-0.5, size + 1).astype(np.float32)
 
 
-def shuffle(seed: int, epoch: int, size: int) -> np.ndarray:
-    return np.random.default_rng([seed, epoch + 1]).permutation(size)
+def shuffle(seed: int, epoch: int, items: np.ndarray) -> np.ndarray:
+    """A copy in an order that depends only on their number. NumPy's own would take a tenth of an epoch."""
+    return _fisher_yates(items, np.random.default_rng([seed, epoch + 1]).random(len(items)))
+
+
+@kernel
+def _fisher_yates(items: np.ndarray, uniform: np.ndarray) -> np.ndarray:
+    out = np.empty_like(items)
+    for i in range(len(items)):
+        place = np.uint64(uniform[i] * (i + 1))
+        out[i] = out[place]
+        out[place] = items[i]
+    return out
 
 
 class SeedGroup:
@@ -89,7 +102,7 @@ class SeedGroup:
         variants = list(dict.fromkeys(choice.variant for choice in choices))
         self.columns = {variant: variant_columns(variant, self.index.hidden_dim) for variant in variants}
         self.spans = np.array([column_span(columns) for columns in self.columns.values()])
-        shape = (len(variants), len(LOSSES), 4, self.width + LANES)
+        shape = (len(variants), len(LOSSES), STATE_ROWS, self.width + LANES)
         self.states = aligned_floats(math.prod(shape)).reshape(shape)
         self.states[:] = 0
         for state, columns in zip(self.states, self.columns.values(), strict=True):
@@ -99,14 +112,8 @@ class SeedGroup:
     def advance(self) -> None:
         """One more epoch. After the last, `selected` holds the finished heads."""
         problem, training = self.problem, self.problem.training
-        order = problem.row_order[shuffle(self.choices[0].seed, self.epoch, len(problem.row_order))]
-        data = (
-            problem.train.pool.rows,
-            order,
-            problem.train.is_positive[order],
-            problem.class_weights,
-            problem.scaling,
-        )
+        order = shuffle(self.choices[0].seed, self.epoch, problem.entries)
+        data = (problem.train.pool.rows, order, problem.class_weights, problem.scaling)
         rates = (training.batch_size, training.lr, training.weight_decay)
         self.step, self.epoch = run_epoch(*data, self.spans, self.states, self.step, *rates), self.epoch + 1
         if training.select == "best" or self.epoch == training.epochs:

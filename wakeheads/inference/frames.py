@@ -28,8 +28,8 @@ def whole_clips(counts: np.ndarray, clips: np.ndarray) -> np.ndarray:
 class Overlap:
     """Turns a stream's chunks into pieces in which each frame is decided once, with all its context."""
 
-    def __init__(self, context: int, clip: int = 0) -> None:
-        self.context, self.clip = context, clip
+    def __init__(self, context: int, look_back: int, clip: int = 0) -> None:
+        self.context, self.overlap, self.clip = context, context + look_back, clip
         self.frames = self.decided = 0
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
 
@@ -38,7 +38,7 @@ class Overlap:
         if self._kept is not None:
             posteriors = np.concatenate((self._kept[0], posteriors))
             hidden = np.concatenate((self._kept[1], hidden))
-        self._kept = posteriors[-2 * self.context :], hidden[-2 * self.context :]
+        self._kept = posteriors[-self.overlap :], hidden[-self.overlap :]
         time, first = self.frames - len(posteriors), self.decided
         self.decided = self.frames if final else max(self.frames - self.context, 0)
         segment = (0, first - time, self.decided - time, len(posteriors), time, self.clip)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 import msgspec
 import yaml
 
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, explain_json
 from wakeheads.io.text import read_text
 
 Shape = TypeVar("Shape")
@@ -40,11 +40,6 @@ def read_json(path: Path, shape: type[Shape]) -> Shape:
         raise InputError(f"{path}:{error.lineno}: {explain_json(error)}") from None
     except (RecursionError, ValueError):
         raise InputError(f"{path}: nested too deeply, or a number is too long; simplify it") from None
-
-
-def explain_json(error: Exception) -> str:
-    remedy = "write each backslash twice, or use /" if "escape" in str(error) else "correct the syntax"
-    return f"not valid JSON ({str(error).removeprefix('JSON is malformed: ')}); {remedy}"
 
 
 class _BoundedLoader(yaml.SafeLoader):

@@ -10,9 +10,8 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from wakeheads.errors import InputError
+from wakeheads.errors import InputError, explain_json
 from wakeheads.io.atomic import write_file
-from wakeheads.io.documents import explain_json
 from wakeheads.io.text import read_lines
 
 MAX_SECONDS = 40 * 3600
@@ -81,13 +80,12 @@ def read_list(path: Path) -> DataList:
             raise InputError(f"{path}:{number}: nested too deeply; a line is one flat JSON object") from None
         key = utterance.key = str(utterance.key).strip()
         utterance.line = number
-        if len(key.split()) != 1 or not key.isprintable():
+        if not key or " " in key or not key.isprintable():
             raise InputError(f"{path}:{number}: the key {key!r} is empty or has white space; rename it")
-        if key in by_key:
+        if by_key.setdefault(key, utterance) is not utterance:
             raise InputError(f"{path}:{number}: the key {key} is on line {by_key[key].line} too; rename one")
         if utterance.end is not None and utterance.end < (utterance.start or 0):
             raise InputError(f"{path}:{number}: `end` is before `start`; both are seconds into the file")
-        by_key[key] = utterance
     if not by_key:
         raise InputError(f"{path}: the list is empty; give one JSON object a line")
     return DataList(path, list(by_key.values()))

@@ -5,14 +5,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from wakeheads.compiled import inline, kernel
-from wakeheads.compiled.words import store_word
-from wakeheads.io.scores import ZERO_WORD
+from wakeheads.compiled.words import load_word, store_word
 
-SLACK = 8  # Bytes past the end that word-sized writes may touch.
+SLACK = 128  # Bytes are moved this many at a time, past the end of what is needed, which saves branches.
 NO_POSITIONS = np.zeros(0, np.int64)
 
 _SPACE, _NEWLINE, _ZERO = b" \n0"
 _FOUR_ZEROS = int.from_bytes(b"0 0 0 0 ", "little")
+_LEADING_DIGITS = np.array([int.from_bytes(b"%.3f" % (i / 1000), "little") for i in range(1001)])
+_LAST_DIGITS = np.array([int.from_bytes(b"%03d" % i, "little") << 40 for i in range(1000)])
 
 
 class LineFormatter:
@@ -21,7 +22,7 @@ class LineFormatter:
     def __init__(self, keys: Sequence[str], keyword: str, counts: np.ndarray) -> None:
         prefixes = [f"{key} {keyword} ".encode() for key in keys]
         ends = np.cumsum([len(prefix) for prefix in prefixes], dtype=np.int64)
-        self._layout = (np.frombuffer(b"".join(prefixes), np.uint8), ends, counts)
+        self._layout = (np.frombuffer(b"".join([*prefixes, bytes(SLACK)]), np.uint8), ends, counts)
 
     def dense(self, scores: np.ndarray) -> np.ndarray:
         """Every frame with six decimals, as wekws writes them."""
@@ -34,11 +35,9 @@ class LineFormatter:
 
 @inline
 def _put_score(out: np.ndarray, at: int, score: int) -> int:
-    word = ZERO_WORD
-    if score:
-        for place in range(7, 1, -1):
-            word, score = word + (score % 10 << 8 * place), score // 10
-    store_word(out, at, word + score)
+    thousands = np.uint32(score) // np.uint32(1000)
+    rest = np.uint32(np.uint32(score) - 1000 * thousands)
+    store_word(out, at, _LEADING_DIGITS[thousands] + _LAST_DIGITS[rest])
     out[at + 8] = _SPACE
     return at + 9
 
@@ -59,16 +58,21 @@ def format_lines(
     out = np.empty(len(prefixes) + 2 * (counts.sum() + len(counts)) + 7 * len(scores) + SLACK, np.uint8)
     at = frame = taken = copied = 0
     for line in range(len(counts)):
-        while copied < prefix_ends[line]:
-            out[at], at, copied = prefixes[copied], at + 1, copied + 1
+        size, done = prefix_ends[line] - copied, 0
+        while done < size:
+            for word in range(0, SLACK, 8):
+                store_word(out, at + done + word, load_word(prefixes, copied + done + word))
+            done += SLACK
+        at, copied = at + size, copied + size
         end = frame + counts[line]
         if not counts[line]:  # compute_det.py cannot read a line without scores.
             out[at], at = _ZERO, at + 2
         while frame < end:
             if not dense:
                 zeros = (min(positions[taken], end) if taken < len(positions) else end) - frame
-                for word in range((zeros + 3) // 4):
-                    store_word(out, at + 8 * word, _FOUR_ZEROS)
+                for done in range(0, 2 * zeros, SLACK):
+                    for word in range(0, SLACK, 8):
+                        store_word(out, at + done + word, _FOUR_ZEROS)
                 at, frame = at + 2 * zeros, frame + zeros
             if frame < end:
                 if dense or scores[taken]:

@@ -5,22 +5,20 @@ than reading a paper's largest file.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
-from itertools import count
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from wakeheads.errors import InputError
-from wakeheads.io.text import BOM, UNDECODABLE, not_text, open_text
+from wakeheads.io.text import read_line_blocks
 
 ONE = 1_000_000
-BLOCK_CHARACTERS = 2**20
 MAX_LINE_CHARACTERS = 2**27  # Forty hours of frames.
-ZERO_WORD = int.from_bytes(b"0.000000", "little")
 
+_ZERO_WORD = int.from_bytes(b"0.000000", "little")
 _SPACE, _POINT, _ZERO = b" .0"
 
 
@@ -38,7 +36,7 @@ class ScoreLines:
 
     keys: list[str]
     keywords: list[str]
-    numbers: list[int]
+    numbers: np.ndarray
     edges: np.ndarray
     frames: np.ndarray | None
     scores: np.ndarray
@@ -75,26 +73,24 @@ class ScoreLines:
 
 def read_scores(path: Path) -> Iterator[ScoreLines]:
     """The file a block at a time, so that memory follows the longest line and not the file."""
-    rows, size = [], 0
-    with open_text(path) as file:
-        for number, line in zip(count(1), iter(partial(file.readline, MAX_LINE_CHARACTERS), "")):
-            if len(line) == MAX_LINE_CHARACTERS:
-                raise InputError(f"{path}:{number}: the line is over {len(line):,} characters; split the audio")
-            if UNDECODABLE in line:
-                raise not_text(path, number)
-            if not (fields := line.replace(BOM, "").split(None, 2)):
-                continue
-            unterminated = line[-1] != "\n"
-            if unterminated and not re.search(r"\.\d{6}$", fields[-1].rstrip()[-7:]):
-                raise cut_short(path, number)
-            if len(fields) == 1:
-                raise _malformed(path, number, "a key without a keyword and scores")
-            rows.append((fields[0], fields[1], number, fields[2].rstrip() if len(fields) > 2 else "0"))
-            if (size := size + len(line)) >= BLOCK_CHARACTERS or unterminated:
-                yield _parse(path, rows, unterminated)
-                rows, size = [], 0
-    if rows:
-        yield _parse(path, rows, False)
+    for first, lines in read_line_blocks(path, MAX_LINE_CHARACTERS, "split the audio"):
+        unterminated = bool(lines[-1].strip()) and not lines[-1].endswith(b"\n")
+        if unterminated and not re.search(rb"\.\d{6}$", lines[-1].rstrip()[-7:]):
+            raise cut_short(path, first + len(lines) - 1)
+        rows, numbers = [line.split(None, 2) for line in lines], np.arange(first, first + len(lines))
+        sizes = np.array(list(map(len, rows)))
+        for number in numbers[sizes == 1]:
+            raise _malformed(path, number, "a key without a keyword and scores")
+        if sizes.min() < 3:
+            rows, numbers = [[*row, b"0"][:3] for row in rows if row], numbers[sizes > 0]
+        if rows:
+            keys, keywords, bodies = zip(*rows, strict=True)
+            found = _parse(list(map(bytes.rstrip, bodies)), path, numbers)
+            yield ScoreLines(_decoded(keys), _decoded(keywords), numbers, *found, unterminated)
+
+
+def _decoded(words: Sequence[bytes]) -> list[str]:
+    return b" ".join(words).decode().split(" ")
 
 
 def cut_short(path: Path, line: int) -> InputError:
@@ -106,18 +102,17 @@ def _malformed(path: Path, line: int, cause: str) -> InputError:
     return InputError(f"{path}:{line}: {cause}; lines are `key keyword s0 s1 …`")
 
 
-def _parse(path: Path, rows: list[tuple[str, str, int, str]], unterminated: bool) -> ScoreLines:
-    keys, keywords, numbers, bodies = map(list, zip(*rows, strict=True))
-    text = np.frombuffer(" ".join([*bodies, ""]).encode(), np.uint8)
-    starts = np.cumsum([0, *map(len, bodies)]) + np.arange(len(rows) + 1)
-    if not (found := _six_decimals_only(text, starts) or _six_decimals_or_zeros(text, starts)):
-        lines = [_any_spelling(body, path, number) for body, number in zip(bodies, numbers, strict=True)]
-        found = np.cumsum([0, *map(len, lines)]), None, np.concatenate(lines)
-    return ScoreLines(keys, keywords, numbers, *found, unterminated)
-
-
-# Edges, frames and scores. `text` has a space after every score, and its lines begin at `starts`.
+# Edges, frames and scores.
 _Found = tuple[np.ndarray, np.ndarray | None, np.ndarray]
+
+
+def _parse(bodies: list[bytes], path: Path, numbers: np.ndarray) -> _Found:
+    text = np.frombuffer(b" ".join([*bodies, b""]), np.uint8)  # So a space follows every score.
+    starts = np.cumsum([0, *map(len, bodies)]) + np.arange(len(bodies) + 1)
+    if found := _six_decimals_only(text, starts) or _six_decimals_or_zeros(text, starts):
+        return found
+    lines = [_any_spelling(body, path, number) for body, number in zip(bodies, numbers, strict=True)]
+    return np.cumsum([0, *map(len, lines)]), None, np.concatenate(lines)
 
 
 def _six_decimals_only(text: np.ndarray, starts: np.ndarray) -> _Found | None:
@@ -152,7 +147,7 @@ def _words(text: np.ndarray) -> np.ndarray:
 
 def _millionths(words: np.ndarray) -> np.ndarray | None:
     """None unless every word is `d.dddddd` and at most 1. Overwrites them."""
-    words ^= ZERO_WORD
+    words ^= _ZERO_WORD
     if words.view(np.uint8).max(initial=0) > 9 or np.bitwise_or.reduce(words) & 0xFF00:
         return None
     pairs = words.view("<u2")  # Each step joins neighbouring digits into a number of twice as many.
@@ -169,9 +164,9 @@ def _millionths(words: np.ndarray) -> np.ndarray | None:
     return np.minimum(scores, np.int32(ONE), out=scores) if scores.max(initial=0) > ONE else scores
 
 
-def _any_spelling(body: str, path: Path, line: int) -> np.ndarray:
+def _any_spelling(body: bytes, path: Path, line: int) -> np.ndarray:
     """What Python's `float` reads, as compute_det.py does."""
-    tokens = body.split()
+    tokens = [token.decode() for token in body.split()]
     try:
         return _checked(tokens)
     except ValueError:

@@ -3,10 +3,12 @@
 import io
 import json
 from collections.abc import Iterator
+from operator import itemgetter
 from pathlib import Path
 
 from wakeheads.errors import InputError
 
+BLOCK_CHARACTERS = 2**20
 MAX_LINE_CHARACTERS = 2**20
 UNDECODABLE = "\N{REPLACEMENT CHARACTER}"
 BOM = "\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -22,17 +24,27 @@ def not_text(path: Path, line: int) -> InputError:
     return InputError(f"{path}:{line}: not UTF-8 or UTF-16 text; save the file as UTF-8")
 
 
+def read_line_blocks(path: Path, limit: int, remedy: str) -> Iterator[tuple[int, list[bytes]]]:
+    """Some lines at a time, in UTF-8 and with their ends, and the first one's number."""
+    number = 1
+    with open_text(path) as file:
+        while text := file.read(min(BLOCK_CHARACTERS, limit)):
+            text += file.readline(limit + 2)
+            if len(text) - text.rfind("\n", 0, -1) - 2 > limit:
+                number += text.count("\n", 0, -1)
+                raise InputError(f"{path}:{number}: the line is over {limit:,} characters; {remedy}")
+            if UNDECODABLE in text:
+                raise not_text(path, number + text.count("\n", 0, text.index(UNDECODABLE)))
+            # Joined files have BOMs inside. `readlines` finds line ends several times faster than `split`.
+            if lines := io.BytesIO(text.replace(BOM, "").encode()).readlines():
+                yield number, lines
+            number += len(lines)
+
+
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
     """The number and stripped text of each line that is not blank."""
-    with open_text(path) as file:
-        for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_CHARACTERS + 1), ""), 1):
-            if len(line) > MAX_LINE_CHARACTERS:
-                limit = f"{MAX_LINE_CHARACTERS:,} characters"
-                raise InputError(f"{path}:{number}: the line is over {limit}; put one entry on each line")
-            if UNDECODABLE in line:
-                raise not_text(path, number)
-            if line := line.lstrip(BOM).strip():  # Joined files have BOMs inside.
-                yield number, line
+    for first, lines in read_line_blocks(path, MAX_LINE_CHARACTERS, "put one entry on each line"):
+        yield from filter(itemgetter(1), enumerate(map(str.strip, map(bytes.decode, lines)), first))
 
 
 def read_text(path: Path, limit: int) -> str:

@@ -16,7 +16,7 @@ INTERPRETED_STEPS = 2**21  # Python walks this many frames in the time that Numb
 
 def count_alarms(positions: np.ndarray, shift: int, stop: int = -1) -> int:
     """Alarms among the frames that reach a threshold, counted up to `stop`."""
-    frames, count, at = memoryview(positions), 0, 0
+    frames, count, at = positions.data, 0, 0
     while at < len(frames) and count != stop:
         count, at = count + 1, bisect_left(frames, frames[at] + shift, at, min(at + shift, len(frames)))
     return count
@@ -61,7 +61,7 @@ class AlarmsAt:
         if self._steps <= INTERPRETED_STEPS:
             self._steps += np.searchsorted(self.thresholds, walk[1], "right").sum()
         if self._steps <= INTERPRETED_STEPS:
-            _add_alarms(walk[0].tolist(), walk[1].tolist(), memoryview(walk[2]), self.shift, self.counts[skip:])
+            _add_alarms(walk[0].tolist(), walk[1].tolist(), walk[2].data, self.shift, self.counts[skip:])
         else:
             _compiled_add_alarms()(*walk, self.shift, self.counts[skip:])
 

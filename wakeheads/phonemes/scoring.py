@@ -83,7 +83,7 @@ class _BestSymbol:
 
 
 class _Paths:
-    context = 1
+    span = (1, 1)
 
     def collect(self, frames: Frames) -> list[tuple[int, np.ndarray]]:
         best = frames.posteriors.argmax(axis=1)

@@ -45,7 +45,9 @@ class PassOptions:
 class Collector(Protocol[Result]):
     """What a stage takes from the frames. It runs in the workers; clips are numbered as in the list."""
 
-    context: int
+    @property
+    def span(self) -> tuple[int, int]:
+        """The frames that it needs after and before each one that it decides."""
 
     def collect(self, frames: Frames) -> Any: ...
 
@@ -84,7 +86,7 @@ class _Task:
             self.waiting = {}
 
     def _add_long(self, clip: int, blocks: Iterator[np.ndarray], stream: Stream) -> None:
-        overlap = Overlap(self.collector.context, clip)
+        overlap = Overlap(*self.collector.span, clip)
         pieces = [self._collect(overlap.push(*stream(block))) for block in blocks]
         self.collected += [*pieces, self._collect(overlap.push(*stream(NO_SAMPLES), final=True))]
         self.frame_counts[clip] = overlap.frames

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import repeat
 from pathlib import Path
 
 import numpy as np
@@ -85,10 +86,9 @@ class Tally:
 
     def _first_sightings(self, lines: ScoreLines) -> np.ndarray:
         """Each line's place in the list, or -1. As in wekws, the first line for a key and keyword wins."""
-        place_of = self.truth.places.get
-        ours = {word for word in set(lines.keywords) if self.truth.keyword.matches(word)}
-        pairs = zip(lines.keys, lines.keywords, strict=True)
-        places = np.array([place_of(key, -1) if word in ours else -1 for key, word in pairs], np.int64)
+        places = np.fromiter(map(self.truth.places.get, lines.keys, repeat(-1)), np.int64)
+        if others := {word for word in set(lines.keywords) if not self.truth.keyword.matches(word)}:
+            places[[word in others for word in lines.keywords]] = -1
         first = np.zeros(len(places), bool)
         first[np.unique(places, return_index=True)[1]] = True
         return np.where(first & (self.starts[places] < 0), places, -1)

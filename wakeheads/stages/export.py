@@ -50,6 +50,7 @@ def export(
         identity = (path.stem, backbone.dictionary.spelling(keyword), keyword.column or 0)
         decision = (gate_of(head) if gate is None else gate, max(round(threshold, 6), 1 / ONE))
         parameters = (head.weight.tolist(), head.bias, head.mu.tolist(), head.sd.tolist())
-        stored.append(StoredHead(*identity, *decision, head.variant, head.context, *parameters))  # type: ignore[arg-type]
+        features = (head.variant, head.context, list(head.history))
+        stored.append(StoredHead(*identity, *decision, *features, *parameters))  # type: ignore[arg-type]
     write_file(out_model, format_detector(backbone.engine, stored))
     return stored

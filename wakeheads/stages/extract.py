@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wakeheads.heads.candidates import Picks, PoolRule
-from wakeheads.heads.features import window_rows, windows
+from wakeheads.heads.features import Window, window_rows, windows
 from wakeheads.inference.frames import CLIP, Frames
 from wakeheads.io.atomic import atomic_file, atomic_folder
 from wakeheads.io.keywords import Keyword, label_columns, positives
@@ -30,12 +30,16 @@ class PoolCollector:
     context: int
     as_rows: bool
 
+    @property
+    def span(self) -> tuple[int, int]:
+        return self.context, self.context
+
     def collect(self, frames: Frames) -> list[Candidates]:
         found = []
         for column, is_keyword in self.is_keyword.items():
             picks, rows, owners = self.rule.pick(frames, column, is_keyword[frames.segments[:, CLIP]])
             if self.as_rows:
-                found.append((picks, window_rows(frames, column, rows, owners, self.context)))
+                found.append((picks, window_rows(frames, column, rows, owners, Window(self.context))))
             else:
                 found.append((picks, windows(frames, rows, owners, self.context)))
         return found

@@ -24,7 +24,8 @@ from wakeheads.training.recordings import Recordings
 if TYPE_CHECKING:
     from wakeheads.backbones.loader import Backbone
 
-ROUNDS: tuple[Kind, ...] = ("clean", "speed", "warp", "speed", "warp", "speed", "warp")
+ROUNDS: tuple[Kind, ...] = ("clean", *("speed", "warp") * 6)
+REFITS = (1, 2, 4, 8)  # Not after the clean copy alone: the backbone has memorised it, which would mislead the mining.
 
 
 def copies_of(backbone: "Backbone", data: DataList, keywords: Sequence[Keyword], options: PassOptions) -> Copies:
@@ -48,8 +49,8 @@ def run_rounds(copies: Copies, learners: Sequence[Learner], seed: int, rounds: S
         for number, (kind, clips) in enumerate(zip(rounds, chosen, strict=True)):
             picked = zip(*copies.scan(clips, kind, (seed, number), pick), strict=True)
             for learner, bags in zip(learners, picked, strict=True):
-                learner.add(bags, clips)
-            if number:  # The clean copy alone, which the backbone has memorised, would mislead the mining.
+                learner.add(bags, clips, kind == "clean")
+            if number in REFITS or number == len(rounds) - 1:
                 list(thread_map(Learner.refit, learners, copies.workers))
     if not all(list(thread_map(Learner.refit, learners, copies.workers))):
         cause = "the backbone's posterior is 0 for all its keyword clips, or for all the others"

@@ -7,6 +7,7 @@ import numpy as np
 
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, warp_set
+from wakeheads.heads.features import Window
 from wakeheads.heads.head import HeadStack
 from wakeheads.inference.engine import Engine
 from wakeheads.inference.frames import Frames, whole_clips
@@ -28,10 +29,10 @@ class Fuser:
 
     def scores(self, clip: int, times: np.ndarray, column: int, heads: HeadStack | None) -> np.ndarray:
         """(heads, times) in millionths; without heads, one row of posteriors."""
-        context, found = heads.context if heads else 0, []
-        for run in _runs(times, self.engine.reach + 2 * context):
-            first = max(run[0] - context - self.engine.reach, 0)
-            frames = self._warped(clip, first, run[-1] + context)
+        window, found = heads.window if heads else Window(0), []
+        for run in _runs(times, self.engine.reach + window.look_back + window.context):
+            first = max(run[0] - window.look_back - self.engine.reach, 0)
+            frames = self._warped(clip, first, run[-1] + window.context)
             length = len(frames.posteriors) // len(ALPHAS)
             owners = np.repeat(np.arange(len(ALPHAS)), len(run))
             rows = owners * length + np.tile(np.minimum(run - first, length - 1), len(ALPHAS))

@@ -8,7 +8,7 @@ import numpy as np
 
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
-from wakeheads.heads.features import row_width, window_rows
+from wakeheads.heads.features import Window, row_width, window_rows
 from wakeheads.inference.frames import Frames, whole_clips
 from wakeheads.io.origin import describe_origin
 from wakeheads.io.pools import Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
@@ -69,4 +69,4 @@ def _feature_rows(group: list[StoredWindows], context: int) -> np.ndarray:
     owners = np.arange(count)
     hidden = pad_columns(windows.reshape(-1, hidden_dim))
     frames = Frames(np.repeat(peaks, size)[:, None], hidden, whole_clips(np.full(count, size), owners))
-    return window_rows(frames, 0, owners * size + size // 2, owners, context)
+    return window_rows(frames, 0, owners * size + size // 2, owners, Window(context))

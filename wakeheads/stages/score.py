@@ -1,7 +1,6 @@
 """Stage 3: score files for any number of keywords and heads from one pass. It never reads a label."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,15 +9,16 @@ import numpy as np
 
 from wakeheads.errors import InputError
 from wakeheads.heads.candidates import DEFAULT_GATE, find_peaks
+from wakeheads.heads.features import span_of
 from wakeheads.heads.files import load_head
 from wakeheads.heads.head import Head, HeadStack
 from wakeheads.inference.frames import CLIP, FIRST, LAST, Frames
-from wakeheads.io.atomic import atomic_file, naming, refuse_to_overwrite
+from wakeheads.io.atomic import refuse_to_overwrite
 from wakeheads.io.audio import source_of
 from wakeheads.io.keywords import Keyword
 from wakeheads.io.lists import DataList
 from wakeheads.io.origin import describe_origin
-from wakeheads.io.score_lines import LineFormatter
+from wakeheads.io.score_writer import Batch, FileGroup, Scored, join_scored, write_scores
 from wakeheads.io.scores import to_millionths
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
@@ -64,19 +64,12 @@ class _Group:
     outputs: list[Path]
 
 
-class Scored(NamedTuple):
-    """A group's (outputs, frames) scores: at the frames in `positions`, or without those at all of them."""
-
-    scores: np.ndarray
-    positions: np.ndarray | None = None
-
-
 @dataclass
 class ScoreCollector:
     """Its positions count frames on through a task's clips."""
 
     groups: list[_Group]
-    context: int
+    span: tuple[int, int]
     fuser: Fuser | None
 
     def collect(self, frames: Frames) -> tuple[int, list[Scored]]:
@@ -103,15 +96,7 @@ class ScoreCollector:
         return last - first, found
 
     def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[Scored]]:
-        offsets, combined = np.cumsum([0, *(size for size, _ in collected)]), []
-        for pieces in zip(*(found for _, found in collected), strict=True):
-            shifted = [
-                piece.positions + at for piece, at in zip(pieces, offsets, strict=False) if piece.positions is not None
-            ]
-            combined.append(
-                Scored(np.hstack([piece.scores for piece in pieces]), np.hstack(shifted) if shifted else None)
-            )
-        return frame_counts, combined
+        return frame_counts, join_scored(*zip(*collected, strict=True))
 
 
 def score(
@@ -131,25 +116,14 @@ def score(
         if fuse_warps
         else None
     )
-    collector = ScoreCollector(groups, max(group.heads.context if group.heads else 1 for group in groups), fuser)
+    collector = ScoreCollector(groups, span_of(group.heads.window for group in groups if group.heads), fuser)
     run = BackbonePass(backbone.engine, data, collector, options, f"score {data.path.name}")
-    with ExitStack() as stack:
-        partials = {file.path: stack.enter_context(atomic_file(file.path)) for file in files}
-        for frame_counts, found in run:
-            keys, counts = [data.utterances[clip].key for clip in frame_counts], np.array([*frame_counts.values()])
-            for group, (scores, positions) in zip(groups, found, strict=True):
-                lines = LineFormatter(keys, group.spelling, counts)
-                for path, own in zip(group.outputs, scores, strict=True):
-                    append(
-                        partials[path], lines.dense(own) if positions is None else lines.sparse(positions, own), path
-                    )
+    batches = (
+        Batch([data.utterances[clip].key for clip in counts], np.array([*counts.values()]), found)
+        for counts, found in run
+    )
+    write_scores([FileGroup(group.spelling, group.outputs) for group in groups], batches, options.num_workers)
     return run.skipped
-
-
-def append(partial: Path, lines: np.ndarray, path: Path) -> None:
-    """Opened anew each time, as there may be more heads than file descriptors."""
-    with naming(path), open(partial, "ab") as file:
-        file.write(lines.data)
 
 
 def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:
@@ -166,9 +140,7 @@ def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None,
     for file in files:
         head = load_head_for(backbone, file.head, file.keyword) if isinstance(file.head, Path) else file.head
         own_gate = gate_of(head, default_gate) if gate is None else gate
-        members.setdefault((file.keyword, own_gate, head and (head.context, head.compressed)), []).append(
-            (file.path, head)
-        )
+        members.setdefault((file.keyword, own_gate, head and head.window), []).append((file.path, head))
     groups = []
     for (keyword, own_gate, _), outputs in members.items():
         assert keyword.column is not None

@@ -9,6 +9,7 @@ import numpy as np
 
 from wakeheads.bundled import bundled
 from wakeheads.heads.candidates import find_peaks
+from wakeheads.heads.features import span_of
 from wakeheads.heads.head import HeadStack
 from wakeheads.inference.engine import NO_SAMPLES
 from wakeheads.inference.frames import Overlap
@@ -59,7 +60,7 @@ class Detector:
     def reset(self) -> None:
         """Forget the stream so far."""
         self._advance = self._engine.stream()
-        self._overlap = Overlap(max(head.context for head in self._heads))
+        self._overlap = Overlap(*span_of(stack.window for stack in self._stacks))
         self._free_from = [0] * len(self._heads)
 
     def new_stream(self) -> "Detector":

@@ -11,7 +11,7 @@ from msgspec import Meta, Struct
 
 from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.heads.features import variant_columns
+from wakeheads.heads.features import MAX_CONTEXT, check_history
 from wakeheads.heads.head import Head
 from wakeheads.inference.engine import CompiledEngine
 from wakeheads.inference.layers import Layer, Operation, Relu, check_layers
@@ -34,7 +34,8 @@ class StoredHead(Struct):
     gate: Share
     threshold: Annotated[float, Meta(ge=0, le=2)]
     variant: Literal["anchor", "v1", "v2", "v2.5", "v3", "fit", "fit-small"]
-    context: Annotated[int, Meta(ge=1, le=500)]
+    context: Annotated[int, Meta(ge=1, le=MAX_CONTEXT)]
+    history: list[int]
     weight: list[float]
     bias: float
     mu: list[float]
@@ -42,7 +43,8 @@ class StoredHead(Struct):
 
     def as_head(self, hidden_dim: int) -> Head:
         weight, mu, sd = np.array([self.weight, self.mu, self.sd], np.float32)
-        return Head(self.variant, self.context, hidden_dim, weight, self.bias, mu, sd)
+        history = check_history(self.history, self.context)
+        return Head(self.variant, self.context, hidden_dim, weight, self.bias, mu, sd, history=history)
 
 
 class _Wiring(Struct):
@@ -85,8 +87,7 @@ def read_detector(path: Path) -> tuple[CompiledEngine, list[StoredHead]]:
         description = msgspec.json.decode(text, type=_Description)
         engine = _engine(description, model)
         for head in description.heads:
-            size = len(variant_columns(head.variant, engine.hidden_dim))
-            if head.column >= engine.outputs or not size == len(head.weight) == len(head.mu) == len(head.sd):
+            if head.column >= engine.outputs or len(head.as_head(engine.hidden_dim).columns) != len(head.weight):
                 raise ValueError(f"the head {head.name} does not fit the backbone")
     except (InputError, OSError):
         raise
