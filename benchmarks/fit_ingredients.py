@@ -1,64 +1,88 @@
-"""What each ingredient of `fit` is worth, by leaving it out. Only train and dev are read.
+"""What each ingredient of `fit` is worth, by leaving it out.
 
-Usage: python -m benchmarks.fit_ingredients CHECKPOINT LISTS
+Usage: python -m benchmarks.fit_ingredients CHECKPOINT TRAIN_LIST HELD_OUT_LIST
+
+The held-out clips are scored as they are, and again with other audio before and after each, as in a stream.
 """
 
 import sys
-import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.fitting.learner import Learner, Method
-from wakeheads.io.lists import find_list, read_list
+from wakeheads.fitting.copies import Copies
+from wakeheads.fitting.learner import Learner, Method, untrained_head
+from wakeheads.heads.candidates import find_peaks
+from wakeheads.heads.head import Head, HeadStack
+from wakeheads.inference.frames import Frames
+from wakeheads.io.lists import read_list
 from wakeheads.markup import markdown_table
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.stages.evaluate import Tally, Truth, read_trials
 from wakeheads.stages.fit import ROUNDS, copies_of, run_rounds
-from wakeheads.stages.score import ScoreFile, score
+from wakeheads.training.augment import Augmentation
 
-ALARMS = (2, 3, 4, 6, 8)  # One budget alone would rest on a single negative.
-TRIALS = {
-    ROUNDS: {
-        "fit": Method(),
-        "with the paper's gate of 0.1": Method(gate=0.1),
-        "without the product with the posterior": Method(posterior_power=0),
-        "without that, and with V3's uncompressed features": Method(compress=False),
-        "without mining": Method(mine=False),
-        "with only each clip's highest peak": Method(bags=False),
-        "without the cap on a positive's loss": Method(loss_cap=np.inf),
-    },
-    ROUNDS[:1]: {"without augmented copies": Method()},
-    ("clean", *["speed"] * 6): {"with resampled copies only": Method()},
-    ("clean", *["warp"] * 6): {"with warped copies only": Method()},
+ALARMS = np.arange(2, 9)  # One budget alone would rest on a single negative.
+ON_ONE_SET_OF_COPIES = {
+    "fit": Method(),
+    "without the history": Method(look_back=False),
+    "with the paper's gate of 0.1": Method(gate=0.1),
+    "without the product with the posterior": Method(posterior_power=0),
+    "without mining": Method(mine=False),
+    "with only each clip's highest peak": Method(bags=False),
+}
+ON_OTHER_COPIES = {
+    "without augmented copies": (ROUNDS[:1], {}),
+    "without audio around the clips": (ROUNDS, {"surround": 0}),
+    "with resampled copies only": (("clean", *["speed"] * (len(ROUNDS) - 1)), {}),
+    "with warped copies only": (("clean", *["warp"] * (len(ROUNDS) - 1)), {}),
 }
 
 
-def main(checkpoint: Path, lists: Path) -> None:
-    backbone, options = load_backbone(checkpoint), PassOptions()
-    train, dev = (read_list(find_list(lists, split)) for split in ("train", "dev"))
-    keywords = [backbone.dictionary.lookup(name) for name in backbone.dictionary.columns]
-    copies, heads = copies_of(backbone, train, keywords, options), {("baseline", k): None for k in keywords}
-    for rounds, methods in TRIALS.items():
+def misses(held_out: Copies, heads: list[tuple[int, Head]], surrounded: bool) -> np.ndarray:
+    """For each column and head, the mean over the budgets. A clip counts as its best peak."""
+    stacks = [HeadStack([head]) for _, head in heads]
+
+    def best_scores(frames: Frames) -> np.ndarray:
+        best = np.full((len(heads), len(frames.segments)), -np.inf)
+        for own, stack, (column, head) in zip(best, stacks, heads, strict=True):
+            rows, owners = find_peaks(frames.posteriors, frames.segments, column, head.gate)
+            np.maximum.at(own, owners, stack.candidate_logits(frames, column, rows, owners)[0])
+        return best
+
+    how = ("speed", (0,), best_scores, Augmentation(lead_in_prob=1)) if surrounded else ("clean", (0,), best_scores)
+    found = []
+    for best, (column, _) in zip(
+        np.hstack(list(held_out.scan(np.arange(len(held_out.labels)), *how))), heads, strict=True
+    ):
+        is_keyword = held_out.labels == column
+        found.append((best[is_keyword, None] <= np.sort(best[~is_keyword])[-ALARMS - 1]).sum() / len(ALARMS))
+    return np.array(found)
+
+
+def main(checkpoint: Path, train: Path, held_out_list: Path) -> None:
+    backbone = load_backbone(checkpoint)
+    keywords, width = list(map(backbone.dictionary.lookup, backbone.dictionary.columns)), backbone.engine.hidden_dim
+    copies, held_out = (
+        copies_of(backbone, read_list(path), keywords, PassOptions()) for path in (train, held_out_list)
+    )
+    heads = {("baseline", k.column): untrained_head(width, Method(gate=1e-6, look_back=False)) for k in keywords}
+    trials = [(ROUNDS, {}, ON_ONE_SET_OF_COPIES), *((*how, {name: Method()}) for name, how in ON_OTHER_COPIES.items())]
+    for rounds, changes, methods in trials:
         learners = {
-            (name, k): Learner(k.column, backbone.engine.hidden_dim, copies.labels == k.column, method)
+            (name, k.column): Learner(k.column, width, copies.labels == k.column, method)
             for name, method in methods.items()
             for k in keywords
         }
-        run_rounds(copies, list(learners.values()), 1, rounds)
+        run_rounds(replace(copies, **changes), list(learners.values()), 1, rounds)
         heads |= {pair: learner.finished() for pair, learner in learners.items()}
-    misses: dict[str, list[float]] = {}
-    with tempfile.TemporaryDirectory() as folder:
-        files = [ScoreFile(Path(folder, str(i)), k, head) for i, ((_, k), head) in enumerate(heads.items())]
-        score(backbone, dev, files, options)
-        for (name, keyword), file in zip(heads, files, strict=True):
-            [trials] = read_trials(file.path, [Tally(Truth.of(dev, keyword), max(ALARMS))])
-            thresholds = np.array([trials.thresholds(budget)[0] for budget in ALARMS])
-            misses.setdefault(name, []).append(trials.misses(thresholds).mean())
-    grid = [["Head", *(str(k).strip("<>") for k in keywords), "All"]]
-    grid += [[name, *(f"{value:.1f}" for value in [*own, sum(own)])] for name, own in misses.items()]
-    print(markdown_table(f"Dev misses, the mean over budgets of {ALARMS} alarms", grid, 1), end="")
+    columns_and_heads = [(column, head) for (_, column), head in heads.items()]
+    alone, surrounded = (misses(held_out, columns_and_heads, how).reshape(-1, len(keywords)) for how in (False, True))
+    grid = [["Head", *(str(k).strip("<>") for k in keywords), "All", "All, surrounded"]]
+    for name, own, in_stream in zip(dict.fromkeys(name for name, _ in heads), alone, surrounded, strict=True):
+        grid.append([name, *(f"{value:.1f}" for value in [*own, own.sum(), in_stream.sum()])])
+    print(markdown_table(f"Misses, the mean over budgets of {ALARMS[0]} to {ALARMS[-1]} alarms", grid, 1), end="")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,6 @@ Usage: python -m benchmarks.fusion CHECKPOINT TEST_LIST SWEEP_WORK_DIR
 """
 
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -13,7 +12,7 @@ from wakeheads.io.lists import read_list
 from wakeheads.markup import markdown_table
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.evaluate import Tally, Truth, read_trials
-from wakeheads.stages.score import ScoreFile, score
+from wakeheads.stages.score import scratch_scores
 
 HEADS = {"V3": "v3_ce_full_seed1", "fit": "fit"}
 
@@ -21,19 +20,17 @@ HEADS = {"V3": "v3_ce_full_seed1", "fit": "fit"}
 def main(checkpoint: Path, list_path: Path, work_dir: Path) -> None:
     backbone, data = load_backbone(checkpoint), read_list(list_path)
     grid = [["Keyword", "Cost with V3", *(f"{name}{how}" for name in ("baseline", *HEADS) for how in ("", ", fused"))]]
-    with tempfile.TemporaryDirectory() as folder:
-        for keyword in map(backbone.dictionary.lookup, backbone.dictionary.columns):
-            heads = [None, *(next(work_dir.glob(f"heads/*_kw{keyword.column}_{stem}.pt")) for stem in HEADS.values())]
-            files = [ScoreFile(Path(folder, str(i)), keyword, head) for i, head in enumerate(heads)]
-            truth, seconds, misses = Truth.of(data, keyword), [], []
-            for fused in (False, True):
-                score(backbone, data, files[::2], PassOptions(), fuse_warps=fused)  # It also warms up.
-                started = time.perf_counter()
-                score(backbone, data, files[1:2], PassOptions(), fuse_warps=fused)
+    for keyword in map(backbone.dictionary.lookup, backbone.dictionary.columns):
+        heads = [None, *(next(work_dir.glob(f"heads/*_kw{keyword.column}_{stem}.pt")) for stem in HEADS.values())]
+        systems, truth, seconds, misses = [(keyword, head) for head in heads], Truth.of(data, keyword), [], []
+        for fused in (False, True):
+            with scratch_scores(backbone, data, systems, PassOptions(), fuse_warps=fused) as (paths, _):
+                misses.append([read_trials(path, [Tally(truth, 10**4)])[0].paper(1).misses for path in paths])
+            started = time.perf_counter()
+            with scratch_scores(backbone, data, systems[1:2], PassOptions(), fuse_warps=fused):
                 seconds.append(time.perf_counter() - started)
-                misses.append([read_trials(file.path, [Tally(truth, 10**4)])[0].paper(1).misses for file in files])
-            cells = (str(count) for pair in zip(*misses, strict=True) for count in pair)
-            grid.append([str(keyword).strip("<>"), f"{seconds[1] / seconds[0]:.2f}", *cells])
+        cells = (str(count) for pair in zip(*misses, strict=True) for count in pair)
+        grid.append([str(keyword).strip("<>"), f"{seconds[1] / seconds[0]:.2f}", *cells])
     print(markdown_table("Time fused over time plain; then misses at 1 FA/h", grid, 1), end="")
 
 

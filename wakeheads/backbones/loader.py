@@ -4,12 +4,16 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+import torch
+
 from wakeheads.backbones.checkout import CheckoutEngine, build_with_checkout
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
 from wakeheads.backbones.device import TorchEngine, TorchFrontEnd, choose_device
 from wakeheads.backbones.fold import fold
+from wakeheads.backbones.modules import KwsModel
 from wakeheads.errors import InputError
+from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.inference.engine import CompiledEngine, Engine, Readout
 from wakeheads.io.keywords import Dictionary, Keyword, find_dictionary
 from wakeheads.io.origin import Origin
@@ -35,12 +39,11 @@ class Backbone:
 
 
 def build_engine(
-    weights: Checkpoint, config: Config | None, readout: Readout | None, gpu: int, pin_memory: bool = False
+    model: KwsModel, settings: FeatureSettings, readout: Readout | None, device: torch.device, pin_memory: bool = False
 ) -> Engine:
-    settings, model = weights.front_end(config), weights.model(config)
-    if gpu >= 0:
-        return TorchEngine(model, TorchFrontEnd(settings, choose_device(gpu), pin_memory), readout)
-    return CompiledEngine(settings, fold(model), readout)
+    if device.type == "cpu":
+        return CompiledEngine(settings, fold(model), readout)
+    return TorchEngine(model, TorchFrontEnd(settings, device, pin_memory), readout)
 
 
 def load_backbone(
@@ -64,7 +67,7 @@ def load_backbone(
             raise InputError(f"{checkpoint}: --wekws builds a max-pooling model from its config; pass both")
         engine = CheckoutEngine(build_with_checkout(wekws, weights, conf, settings.dim), settings, device, wekws)
     else:
-        engine = build_engine(weights, conf, readout, gpu, pin_memory)
+        engine = build_engine(weights.model(conf), settings, readout, device, pin_memory)
     if conf is None:
         log.info("%s has no config: taking %s, and variance normalisation", checkpoint, settings)
     front_end = f"{settings}{'' if conf is None or conf.model.cmvn.norm_var else ', no norm_var'}"

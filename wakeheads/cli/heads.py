@@ -59,10 +59,9 @@ def fit(arguments: Arguments) -> None:
 
 def _dev_thresholds(arguments: Arguments) -> tuple[list[int | None], list[str]]:
     """A threshold for each score file, and notes on the dev list."""
-    from wakeheads.io.lists import read_list
+    from wakeheads.io.lists import leaks, read_list
     from wakeheads.metrics.operating_points import alarm_budget, caveats
     from wakeheads.stages.evaluate import Tally, read_trials
-    from wakeheads.sweep.data import leaks
 
     files: list[Path] = arguments.dev_scores or []
     if not files and not arguments.dev_data:

@@ -20,6 +20,7 @@ from wakeheads.cli.arguments import (
     pass_options,
     ranged,
 )
+from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.errors import InputError
 
 
@@ -89,7 +90,7 @@ def add_counting(parser: Any) -> None:
     parser.add_argument("--keyword", required=True, help="by name, however spelled, or by column")
     add_dictionary(parser)
     parser.number("--fa_target", RATE, 1.0, "false alarms allowed per hour")
-    parser.number("--window_shift", POSITIVE, 50, "frames to jump after an alarm")
+    parser.number("--window_shift", POSITIVE, WINDOW_SHIFT, "frames to jump after an alarm")
     parser.number("--frame_shift", ranged(float, 1, 200), 10, "milliseconds per score, to check durations by")
     add_skip_unreadable(parser)
 

@@ -23,18 +23,23 @@ HOURS = {"clean": 24, "speed": 3, "warp": 3}  # The most that a copy holds, whic
 LEAD_OUT_SECONDS = 0.25
 TEMPO = (0.8, 1.25)
 WARPS = slice(3, 18)  # Factors 0.86 to 1.14.
-WARP_CHANGES = Augmentation(noise_prob=0.5, snr_db=(5, 25), gain_db=(-15, 8), reverb_prob=0.1, lead_in_prob=0.2)
+WARP_CHANGES = Augmentation(noise_prob=0.5, snr_db=(5, 25), gain_db=(-15, 8), reverb_prob=0.1)
 SPEED_CHANGES = structs.replace(WARP_CHANGES, speed_perturb=True, speed_range=(0.85, 1.15))
 
 
 @dataclass
 class Copies:
-    """`labels` has each clip's dictionary id. Fillers are also the speech that is mixed in."""
+    """`labels` has each clip's dictionary id. Fillers are also the speech that is mixed in.
+
+    A `surround` share of clips get other audio before them, and as many get some after. A live stream has no
+    edges, so a head must not learn to need a clip's start or its end.
+    """
 
     engine: Engine
     recordings: Recordings
     labels: np.ndarray
     workers: int = 0
+    surround: float = 0.2
 
     def __post_init__(self) -> None:
         settings = self.engine.settings
@@ -61,12 +66,13 @@ class Copies:
         changes: Augmentation | None = None,
     ) -> Iterator[Result]:
         """`collect` runs in the workers. The copy depends on the seed, and not on their number."""
-        changes = changes or (SPEED_CHANGES if kind == "speed" else WARP_CHANGES)
+        changes = changes or structs.replace(
+            SPEED_CHANGES if kind == "speed" else WARP_CHANGES, lead_in_prob=self.surround
+        )
         rate, others = self.engine.settings.sample_rate, self.recordings.sounds(self.labels < 0)
         augmenter = Augmenter(changes, rate, others)
 
         def changed(samples: np.ndarray, random: Random) -> np.ndarray:
-            # A live stream has no edges, so a head must not learn to need a clip's start or its end.
             if others and random.random() < changes.lead_in_prob:
                 samples = np.concatenate([samples, others(random)[: int(LEAD_OUT_SECONDS * rate)]])
             return augmenter(samples, random)[0]

@@ -12,6 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
+from wakeheads.constants import MAX_FLOAT_SAMPLE
 from wakeheads.errors import InputError, some_of
 from wakeheads.io.lists import MAX_SECONDS, DataList, Utterance, contradicts
 from wakeheads.parallel import progress, thread_map
@@ -20,7 +21,6 @@ log = logging.getLogger(__name__)
 
 BLOCK_SECONDS = 40
 MIN_SAMPLE_RATE, MAX_SAMPLE_RATE = 4000, 384_000
-MAX_FLOAT_SAMPLE = 100.0  # Far past clipping, and far below samples that were scaled to ±32768.
 STREAMED_WAV_SIZE = 0x7FFF0000  # Writers to a pipe declare about 2 or 4 GiB.
 
 # libsndfile plays what there is of a cut file, and says so only in its log.

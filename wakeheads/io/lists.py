@@ -10,7 +10,7 @@ from typing import Annotated
 import msgspec
 import numpy as np
 
-from wakeheads.errors import InputError, explain_json
+from wakeheads.errors import InputError, explain_json, some_of
 from wakeheads.io.atomic import write_file
 from wakeheads.io.text import read_lines
 
@@ -116,3 +116,12 @@ def read_keys(path: Path) -> dict[str, int]:
 def contradicts(duration: float | np.ndarray, measured: float | np.ndarray) -> bool | np.ndarray:
     """Whether a list's duration is further from the truth than rounding and codec padding explain."""
     return abs(duration - measured) > 0.1 + 0.002 * duration
+
+
+def leaks(test: DataList, others: dict[str, DataList]) -> list[str]:
+    """A note for each list that shares keys with the test list."""
+    test_keys, notes = set(test.keys), []
+    for name, data in others.items():
+        if shared := [key for key in data.keys if key in test_keys]:
+            notes.append(f"{len(shared)} {name} key(s) are also in the test list: {some_of(shared)}")
+    return notes

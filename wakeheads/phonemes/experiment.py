@@ -10,6 +10,7 @@ from scipy import stats
 
 from wakeheads.backbones.config import Config
 from wakeheads.io.atomic import write_file
+from wakeheads.io.lists import leaks
 from wakeheads.io.work_folder import open_work_folder
 from wakeheads.markup import csv_table, latex_table, markdown_table
 from wakeheads.phonemes.lexicon import Lexicon
@@ -17,7 +18,6 @@ from wakeheads.phonemes.model import train_recogniser
 from wakeheads.phonemes.scoring import Scores, score_recogniser
 from wakeheads.phonemes.transcripts import Transcripts
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.sweep.data import leaks
 from wakeheads.training.job import RunOptions
 
 log = logging.getLogger(__name__)

@@ -9,6 +9,7 @@ import numpy as np
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
+from wakeheads.backbones.device import choose_device
 from wakeheads.backbones.loader import build_engine
 from wakeheads.errors import InputError, needs_extra
 from wakeheads.inference.frames import CLIP, FIRST, LAST, Frames
@@ -107,7 +108,8 @@ def score_recogniser(folder: Path, transcripts: Transcripts, options: PassOption
     if not spelled & set(description.symbols):
         raise InputError(f"{folder}: was trained with other phonemes; pass the --lexicon that it was trained with")
     references = read_references(data)
-    engine = build_engine(checkpoint, Config(folder / CONFIG, "gtc"), _BestSymbol(len(description.symbols) + 1), gpu)
+    config, readout = Config(folder / CONFIG, "gtc"), _BestSymbol(len(description.symbols) + 1)
+    engine = build_engine(checkpoint.model(config), checkpoint.front_end(config), readout, choose_device(gpu))
     heard = {}
     for paths in BackbonePass(engine, data, _Paths(), options, "recognise"):
         for clip, path in paths.items():

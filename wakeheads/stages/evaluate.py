@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.errors import InputError, some_of
 from wakeheads.io.keywords import NEED_DICTIONARY, Keyword, positives
 from wakeheads.io.lists import DataList, contradicts
@@ -15,7 +16,6 @@ from wakeheads.io.scores import ScoreLines, cut_short, read_scores
 from wakeheads.metrics.alarms import AlarmsAt, TopAlarms
 from wakeheads.metrics.operating_points import Trials, negative_hours
 
-WINDOW_SHIFT = 50
 FRAME_SECONDS, WINDOW_SECONDS = 0.01, 0.025
 
 

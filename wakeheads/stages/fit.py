@@ -1,11 +1,10 @@
 """The best head that we can make for a frozen backbone, with its threshold, in one step."""
 
-import tempfile
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
+from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.errors import InputError
 from wakeheads.fitting.copies import Copies, Kind
 from wakeheads.fitting.learner import Bags, Learner, Method
@@ -17,8 +16,8 @@ from wakeheads.io.lists import DataList
 from wakeheads.metrics.operating_points import OperatingPoint, alarm_budget
 from wakeheads.parallel import progress, thread_map
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.stages.evaluate import WINDOW_SHIFT, Tally, Truth, read_trials
-from wakeheads.stages.score import ScoreFile, score
+from wakeheads.stages.evaluate import Tally, Truth, read_trials
+from wakeheads.stages.score import scratch_scores
 from wakeheads.training.recordings import Recordings
 
 if TYPE_CHECKING:
@@ -85,13 +84,11 @@ def fit_heads(
         for k, learner in zip(keywords, learners, strict=True)
     ]
     fitted = []
-    with tempfile.TemporaryDirectory() as folder:
-        files = [ScoreFile(Path(folder, f"{k.column}.score"), k, head) for k, head in zip(keywords, heads, strict=True)]
-        skipped = score(backbone, dev, files, options)
-        for file, head in zip(files, heads, strict=True):
-            truth = Truth.of(dev.without(skipped), file.keyword)
+    with scratch_scores(backbone, dev, list(zip(keywords, heads, strict=True)), options) as (paths, skipped):
+        for path, keyword, head in zip(paths, keywords, heads, strict=True):
+            truth = Truth.of(dev.without(skipped), keyword)
             tally = Tally(truth, alarm_budget(fa_target, truth.hours), shift, backbone.frame_seconds)
-            point = read_trials(file.path, [tally])[0].paper(fa_target)
+            point = read_trials(path, [tally])[0].paper(fa_target)
             figures = {"dev_frr": point.misses / point.positives}
             fitted.append((replace(head, threshold=point.threshold, record=record | figures), point))
     return fitted, [*copies.recordings.skipped, *skipped]

@@ -1,6 +1,8 @@
 """Stage 3: score files for any number of keywords and heads from one pass. It never reads a label."""
 
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -124,6 +126,21 @@ def score(
     )
     write_scores([FileGroup(group.spelling, group.outputs) for group in groups], batches, options.num_workers)
     return run.skipped
+
+
+@contextmanager
+def scratch_scores(
+    backbone: "Backbone",
+    data: DataList,
+    systems: Sequence[tuple[Keyword, Path | Head | None]],
+    options: PassOptions,
+    gate: float | None = None,
+    fuse_warps: bool = False,
+) -> Iterator[tuple[list[Path], dict[str, str]]]:
+    """A score file for each keyword and head, for as long as the block lasts; and what was skipped."""
+    with tempfile.TemporaryDirectory() as folder:
+        files = [ScoreFile(Path(folder, f"{i}.score"), *system) for i, system in enumerate(systems)]
+        yield [file.path for file in files], score(backbone, data, files, options, gate, fuse_warps)
 
 
 def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:

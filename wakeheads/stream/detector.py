@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wakeheads.bundled import bundled
+from wakeheads.constants import MAX_FLOAT_SAMPLE, WINDOW_SHIFT
 from wakeheads.heads.candidates import find_peaks
 from wakeheads.heads.features import span_of
 from wakeheads.heads.head import HeadStack
@@ -16,7 +17,6 @@ from wakeheads.inference.frames import Overlap
 from wakeheads.io.scores import ONE
 from wakeheads.stream.detector_file import read_detector
 
-MAX_FLOAT_SAMPLE = 100.0
 BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.
 _INT16_STEP = np.float32(2**-15)
 
@@ -38,7 +38,7 @@ class Detector:
     """
 
     def __init__(
-        self, path: str | os.PathLike | None = None, threshold: float | None = None, window_shift: int = 50
+        self, path: str | os.PathLike | None = None, threshold: float | None = None, window_shift: int = WINDOW_SHIFT
     ) -> None:
         self._engine, self._heads = read_detector(Path(path or bundled("checkpoints") / "demo" / "detector.onnx"))
         self._stacks = [HeadStack([head.as_head(self._engine.hidden_dim)]) for head in self._heads]

@@ -4,7 +4,6 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from wakeheads.errors import some_of
 from wakeheads.io.corpora import read_corpus
 from wakeheads.io.lists import SPLITS, DataList, find_list, read_list
 from wakeheads.io.work_folder import WorkFolder, file_state, fingerprint
@@ -51,12 +50,3 @@ def prepare_lists(work: WorkFolder, corpus_dir: Path, skip_unreadable: bool) -> 
         corpus.write(work.path / LISTS)
         step.finish(len(listed) - sum(map(len, corpus.splits.values())))
     return work.path / LISTS, step.result
-
-
-def leaks(test: DataList, others: dict[str, DataList]) -> list[str]:
-    """A note for each list that shares keys with the test list."""
-    test_keys, notes = set(test.keys), []
-    for name, data in others.items():
-        if shared := [key for key in data.keys if key in test_keys]:
-            notes.append(f"{len(shared)} {name} key(s) are also in the test list: {some_of(shared)}")
-    return notes

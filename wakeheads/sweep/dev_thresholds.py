@@ -4,7 +4,6 @@ The dev pool holds a peak of every negative. Only those that reach the gate, and
 do not, can decide a threshold, so only they are scored.
 """
 
-import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -12,13 +11,14 @@ import numpy as np
 
 from wakeheads.backbones.loader import Backbone
 from wakeheads.heads.features import peak_column
+from wakeheads.heads.head import Head
 from wakeheads.io.keywords import Keyword
 from wakeheads.io.lists import DataList
 from wakeheads.io.pools import Pool
 from wakeheads.metrics.operating_points import alarm_budget
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.evaluate import Tally, Truth, read_trials
-from wakeheads.stages.score import ScoreFile, score
+from wakeheads.stages.score import scratch_scores
 from wakeheads.sweep.recipe import Recipe
 
 
@@ -26,11 +26,11 @@ def dev_thresholds(
     backbone: Backbone,
     dev: DataList,
     pools: Mapping[Keyword, Pool],
-    files: Sequence[ScoreFile],
+    systems: Sequence[tuple[Keyword, Path | Head | None]],
     recipe: Recipe,
     options: PassOptions,
 ) -> list[int]:
-    """`dev` holds the pools' utterances, in their order. The files' own paths are not used."""
+    """`dev` holds the pools' utterances, in their order. A system is a keyword and its head, if any."""
     truths, budgets, deciding = {}, {}, np.zeros(len(dev), bool)
     for keyword, pool in pools.items():
         truth = truths[keyword] = Truth.of(dev, keyword)
@@ -43,11 +43,9 @@ def dev_thresholds(
 
     subset = DataList(dev.path, [dev.utterances[place] for place in np.flatnonzero(deciding)])
     truths = {k: Truth(subset, k, truth.is_positive[deciding], truth.seconds[deciding]) for k, truth in truths.items()}
-    with tempfile.TemporaryDirectory() as folder:
-        files = [file._replace(path=Path(folder, f"{i}.score")) for i, file in enumerate(files)]
-        score(backbone, subset, files, options, recipe.pre_thresh)
-        thresholds = []
-        for file in files:
-            tally = Tally(truths[file.keyword], budgets[file.keyword], recipe.window_shift, backbone.frame_seconds)
-            thresholds.append(read_trials(file.path, [tally])[0].thresholds(budgets[file.keyword])[0])
+    thresholds = []
+    with scratch_scores(backbone, subset, systems, options, recipe.pre_thresh) as (paths, _):
+        for path, (keyword, _head) in zip(paths, systems, strict=True):
+            tally = Tally(truths[keyword], budgets[keyword], recipe.window_shift, backbone.frame_seconds)
+            thresholds.append(read_trials(path, [tally])[0].thresholds(budgets[keyword])[0])
     return thresholds

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from wakeheads.bundled import bundled, find_recipe
+from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.heads.candidates import DEFAULT_GATE
 from wakeheads.heads.trainer import HeadChoice, Training
 from wakeheads.io.documents import read_yaml
@@ -32,7 +33,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
     min_duration: Count = 50
     training: Training = field(default_factory=Training)
     fa_target: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
-    window_shift: Positive = 50
+    window_shift: Positive = WINDOW_SHIFT
     audit_lists: Path | None = None
     fit: bool = False
     report: bool = True

@@ -17,6 +17,7 @@ from wakeheads.heads.trainer import HeadChoice
 from wakeheads.io.atomic import write_file
 from wakeheads.io.documents import read_json
 from wakeheads.io.keywords import Keyword, positives
+from wakeheads.io.lists import leaks
 from wakeheads.io.work_folder import Step, WorkFolder, fingerprint
 from wakeheads.parallel import thread_map
 from wakeheads.stages.backbone_pass import PassOptions
@@ -24,7 +25,7 @@ from wakeheads.stages.extract import extract_rows
 from wakeheads.stages.load_pool import load_pool
 from wakeheads.stages.score import ScoreFile, score
 from wakeheads.stages.train_heads import pose_problem, train_heads
-from wakeheads.sweep.data import Split, leaks
+from wakeheads.sweep.data import Split
 from wakeheads.sweep.dev_thresholds import dev_thresholds
 from wakeheads.sweep.recipe import Recipe
 
@@ -192,7 +193,7 @@ class Sweep:
                 data = dev.data.without(pools[self.keywords[0]].result["skipped"])
                 loaded = {keyword: load_pool(pool.path, recipe.context) for keyword, pool in pools.items()}
                 found = dev_thresholds(
-                    self.backbone, data, loaded, [s.score_file() for s in systems], recipe, self.options
+                    self.backbone, data, loaded, [s.score_file()[1:] for s in systems], recipe, self.options
                 )
                 write_file(step.path, msgspec.json.encode(dict(zip((s.stem for s in systems), found, strict=True))))
                 step.finish()
