@@ -86,14 +86,16 @@ def _open(source: Source) -> Iterator[tuple[soundfile.SoundFile, int]]:
 def read_blocks(source: Source, rate: int) -> Iterator[np.ndarray]:
     """At least one block, each of about `BLOCK_SECONDS` at most."""
     with _open(source) as (file, total):
-        own_rate, done, last = file.samplerate, 0, False
+        own_rate, subtype, done, last = file.samplerate, file.subtype, 0, False
         resampler = None if own_rate == rate else soxr.ResampleStream(own_rate, rate, 1)
+        # libsndfile's own conversion of 16-bit samples gives the same floats, a few kilobytes at a time.
+        dtype, step = ("int16", np.float32(2**-15)) if subtype == "PCM_16" else ("float32", np.float32(1))
         while not last:
             wanted = min(BLOCK_SECONDS * own_rate, total - done)
-            frames = np.empty((wanted, file.channels), np.float32)
-            got = file.buffer_read_into(frames, "float32") if wanted else 0
-            block, done = np.ascontiguousarray(frames[:got, 0]), done + got
-            if file.subtype in ("FLOAT", "DOUBLE") and not np.abs(block).max(initial=0) <= MAX_FLOAT_SAMPLE:
+            frames = np.empty((wanted, file.channels), dtype)
+            got = file.buffer_read_into(frames, dtype) if wanted else 0
+            block, done = frames[:got, 0] * step, done + got
+            if subtype in ("FLOAT", "DOUBLE") and not np.abs(block).max(initial=0) <= MAX_FLOAT_SAMPLE:
                 raise BadAudio("its float samples are NaN or far outside ±1")
             if last := got < wanted or done == total:
                 _check_length(source, done / own_rate, total / own_rate)
