@@ -1,11 +1,14 @@
 import json
+import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from tests import kit
+from wakeheads.heads.trainer import mean_and_std
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -21,3 +24,22 @@ def test_every_rerun_ends_as_an_undisturbed_run_does(checkpoint, lists, tmp_path
     if fault == "full":
         assert "Traceback" not in run.stderr and "File too large" in run.stderr
         assert not any(trial["litter"] for trial in trials)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a timer signal")
+def test_an_interrupt_inside_a_kernel_is_an_interrupt(cli, monkeypatch):
+    rows, order = np.ones((1, 4096), np.float32), np.zeros(10**5, np.int64)
+    rows.flags.writeable = False
+    mean_and_std(rows, order[:1])
+
+    def work(*_):
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
+        while True:
+            mean_and_std(rows, order)
+
+    monkeypatch.setattr("wakeheads.stages.diff.diff", work)
+    before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)
+    try:
+        assert cli.status("diff", "a", "b") == 130 and cli.err == "wakeheads: interrupted\n"
+    finally:
+        signal.signal(signal.SIGVTALRM, before)

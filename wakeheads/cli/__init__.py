@@ -29,12 +29,21 @@ def main(argv: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that unfinished outputs are removed.
     try:
         arguments.run(arguments)
-    except InputError as error:
-        _stop(str(error), EXIT_INPUT_ERROR)
-    except OSError as error:
-        _stop(f"{error.filename}: {error.strerror}" if error.filename else str(error), EXIT_INPUT_ERROR)
-    except KeyboardInterrupt:
-        _stop("interrupted", EXIT_INTERRUPTED)
+    except (Exception, KeyboardInterrupt) as error:
+        if _comes_of_interrupt(error):
+            _stop("interrupted", EXIT_INTERRUPTED)
+        if isinstance(error, OSError) and error.filename:
+            _stop(f"{error.filename}: {error.strerror}", EXIT_INPUT_ERROR)
+        if isinstance(error, InputError | OSError):
+            _stop(str(error), EXIT_INPUT_ERROR)
+        raise
+
+
+def _comes_of_interrupt(error: BaseException | None) -> bool:
+    """Ctrl-C during a kernel arrives as a SystemError, and during a lock's bookkeeping as a RuntimeError."""
+    while error is not None and not isinstance(error, KeyboardInterrupt):
+        error = error.__context__
+    return error is not None
 
 
 def _stop(message: str, status: int) -> None:
