@@ -22,11 +22,10 @@ class FlatWords(NamedTuple):
 
 def flatten(words: Words) -> FlatWords:
     variants = list(chain.from_iterable(words))
-    parts = (chain.from_iterable(variants), map(len, variants), map(len, words))
-    flat = FlatWords(*(np.fromiter(part, np.int64) for part in parts))
-    if not (flat.variant_sizes.all() and flat.word_sizes.all()) or flat.phonemes.min(initial=1) <= BLANK:
+    parts = (list(chain.from_iterable(variants)), list(map(len, variants)), list(map(len, words)))
+    if not (all(parts[1]) and all(parts[2])) or min(parts[0], default=1) <= BLANK:
         raise ValueError("each word needs a pronunciation, each of at least one phoneme id over 0")
-    return flat
+    return FlatWords(*(np.array(part, np.int64) for part in parts))
 
 
 def build_trellis(words: FlatWords) -> Trellis:

@@ -44,17 +44,17 @@ class _Gtc(torch.autograd.Function):
         dtype = torch.promote_types(log_probs.dtype, torch.float32)
         values = log_probs.detach().to("cpu", dtype).contiguous().numpy()
         trellises = [build_trellis(flatten(words)) for words in pronunciations]
-        if any(trellis.labels.max() >= values.shape[2] for trellis in trellises):
+        if np.concatenate([[0], *(trellis.labels for trellis in trellises)]).max() >= values.shape[2]:
             raise ValueError(f"phoneme ids must be under {values.shape[2]}")
-        gradient, losses = np.zeros_like(values), np.empty(len(values))
+        gradient, losses = np.zeros(values.shape, values.dtype), np.empty(len(values))
         sizes = [length * len(trellis.labels) for length, trellis in zip(lengths, trellises, strict=True)]
         threads = min(torch.get_num_threads(), 1 + sum(sizes) // CELLS_PER_THREAD)
 
-        def run(share: np.ndarray) -> None:
+        def run(share: list[int]) -> None:
             for b in share:
                 losses[b] = _forward_backward(values[b, : lengths[b]], *trellises[b], gradient[b])
 
-        shares = [np.argsort(sizes)[i::threads] for i in range(threads)]
+        shares = [sorted(range(len(sizes)), key=sizes.__getitem__)[i::threads] for i in range(threads)]
         list(thread_map(run, shares, threads) if threads > 1 else map(run, shares))
         context.save_for_backward(torch.from_numpy(gradient).to(log_probs))
         return torch.from_numpy(losses).to(log_probs.device, dtype)
