@@ -2,8 +2,10 @@
 
 import io
 import math
+import mmap
 import os
 import re
+import sys
 import zipfile
 import zlib
 from dataclasses import dataclass
@@ -164,4 +166,8 @@ def read_packed(path: Path) -> Pool:
 def map_rows(file: BinaryIO, size: int, count: int) -> np.ndarray:
     if not count:
         return np.zeros((0, 0), np.float32)
-    return np.asarray(np.memmap(file, np.float32, "r", shape=(size // 4,))).reshape(count, -1)
+    mapped = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
+    np.frombuffer(mapped, np.uint8)[:: mmap.PAGESIZE].max()  # In order, the disk gives at once as much as fits.
+    if sys.platform != "win32":
+        mapped.madvise(mmap.MADV_RANDOM)  # Reading ahead of each shuffled row would crowd out the others.
+    return np.frombuffer(mapped, np.float32).reshape(count, -1)
