@@ -5,21 +5,32 @@ import torch
 
 from tests import kit, slow
 from wakeheads.backbones.loader import load_backbone
+from wakeheads.errors import InputError
 from wakeheads.fitting.learner import Method, untrained_head
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import warp_set
 from wakeheads.heads.features import span_of
+from wakeheads.heads.files import load_head
 
 
-def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, checkpoint, lists, tmp_path):
-    flags = {
-        "checkpoint": checkpoint,
-        "train_list": lists / "train.list",
-        "dev_list": lists / "dev.list",
-        "keyword": "hey snips",
-    }
-    cli("fit", **flags, fa_target=600, out_model=(head := tmp_path / "fit.pt"), num_workers=3)
-    cli("fit", **flags, fa_target=600, out_model=tmp_path / "again.pt", num_workers=1)
+@pytest.fixture(scope="module")
+def fit(cli, checkpoint, lists):
+    def run(path, **flags):
+        splits = {"train_list": lists / "train.list", "dev_list": lists / "dev.list"}
+        cli("fit", checkpoint=checkpoint, **splits, keyword="hey snips", fa_target=600, out_model=path, **flags)
+        return path
+
+    return run
+
+
+@pytest.fixture(scope="module")
+def fitted(fit, tmp_path_factory):
+    return fit(tmp_path_factory.mktemp("fitted") / "fit.pt", num_workers=3)
+
+
+def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, fit, fitted, lists, tmp_path):
+    head = fitted
+    fit(tmp_path / "again.pt", num_workers=1)
     assert head.read_bytes() == (tmp_path / "again.pt").read_bytes()
 
     def evaluate(split, name):
@@ -38,6 +49,24 @@ def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, c
     assert own == same != higher
 
 
+@pytest.mark.parametrize(
+    ("history", "cause"),
+    [([0, 17], "history"), ([-501, 0], "history"), ([3, 3], "history"), ([0, np.inf], "infinity"), ([0, 5], "sizes")],
+)
+def test_a_history_that_does_not_fit_is_refused(fitted, tmp_path, history, cause):
+    torch.save(torch.load(fitted) | {"history": history}, tmp_path / "bad.pt")
+    with pytest.raises(InputError, match=cause):
+        load_head(tmp_path / "bad.pt")
+
+
+def test_a_head_that_overflows_writes_no_scores(cli, checkpoint, lists, fitted, tmp_path):
+    saved = torch.load(fitted)
+    torch.save(saved | {"sd": torch.full_like(saved["sd"], 1e-38), "mu": saved["mu"] + 1e9}, tmp_path / "bad.pt")
+    jobs = kit.write_jobs(tmp_path, [tmp_path / "bad.pt"])
+    assert "NaN" in cli.refuses("score", checkpoint=checkpoint, test_data=lists / "test.list", jobs=jobs)
+    assert not list(tmp_path.glob("*.score"))
+
+
 @pytest.mark.parametrize("hidden_dim", [64, 133, 134, 256, 285, 286, 512, 998])
 def test_the_head_stays_under_2000_parameters(hidden_dim):
     assert len((head := untrained_head(hidden_dim, Method())).weight) + 1 < 2000
@@ -45,25 +74,29 @@ def test_the_head_stays_under_2000_parameters(hidden_dim):
 
 
 @pytest.mark.parametrize("seconds", [1.1, 43])
-def test_fusing_around_candidates_equals_fusing_everywhere(score, checkpoint, head, tmp_path, seconds):
+def test_fusing_around_candidates_equals_fusing_everywhere(score, checkpoint, head, fitted, tmp_path, seconds):
     row = kit.clip_row(tmp_path / "a.wav", kit.sound(np.random.default_rng(3), seconds + 1)) | {
         "start": 1,
         "duration": seconds,
     }
-    folder, saved = score(kit.write_rows(tmp_path / "list", [row]), fuse_warps=True, pre_thresh=0.15), torch.load(head)
+    folder = score(kit.write_rows(tmp_path / "list", [row]), heads=[head, fitted], fuse_warps=True, pre_thresh=0.15)
+    v3, own = torch.load(head), torch.load(fitted)
     engine = load_backbone(checkpoint).engine
     samples = soundfile.read(row["wav"], start=16_000)[0]
     warped = []
     for warp in warp_set("kaldi", engine.settings):
         features = FrontEnd(engine.settings, [warp])(samples)
         warped.append(engine.from_features(features, np.array([len(features)])))
-    baseline, gated = (kit.read_score_file(folder / name)["a"] for name in ("baseline.score", "head.score"))
+    baseline, *gated = (kit.read_score_file(folder / f"{name}.score")["a"] for name in ("baseline", "head", "fit"))
     times = slow.candidates(warped[10][0][:, 0], 0.15)
     assert times and np.flatnonzero(baseline).tolist() == times
     for t in times[:: len(times) // 12 + 1] + times[-3:]:
         assert baseline[t] == pytest.approx(np.mean([p[t, 0] for p, _ in warped]), abs=1e-6)
-        x = torch.tensor(
-            np.array([slow.features(slow.window(h[:, :24], t, 15), p[t, 0], "v3") for p, h in warped])
-        ).float()
-        logits = torch.nn.functional.linear((x - saved["mu"]) / saved["sd"], **saved["state_dict"])
-        assert gated[t] == pytest.approx(logits.sigmoid().mean().item(), abs=5e-6)
+        features = (
+            [slow.features(slow.window(h[:, :24], t, 15), p[t, 0], "v3") for p, h in warped],
+            [slow.fitted_features(h[:, :24], t, p[t, 0], 15, own["history"]) for p, h in warped],
+        )
+        for saved, x, scores in zip((v3, own), features, gated, strict=True):
+            standardised = (torch.tensor(np.array(x)).float() - saved["mu"]) / saved["sd"]
+            logits = torch.nn.functional.linear(standardised, **saved["state_dict"])
+            assert scores[t] == pytest.approx(logits.sigmoid().mean().item(), abs=5e-6)

@@ -93,10 +93,8 @@ def _add_gradients(
     width, size = rows.shape[1], states.shape[3]
     for loss in range(2):
         for variant in range(len(spans)):
-            gradient, own = (
-                ((2 * variant + loss) * STATE_ROWS + GRADIENT) * size,
-                loss * slopes.shape[1] + variant * GROUP,
-            )
+            gradient = ((2 * variant + loss) * STATE_ROWS + GRADIENT) * size
+            own = loss * slopes.shape[1] + variant * GROUP
             for first in range(0, GROUP, 4):
                 s0, s1 = element(slopes, own + first), element(slopes, own + first + 1)
                 s2, s3 = element(slopes, own + first + 2), element(slopes, own + first + 3)
@@ -112,7 +110,7 @@ def _add_gradients(
                     sums = multiply_add(load(rows, r2 + at) - centre, splat(s2), sums)
                     store(states, gradient + at, multiply_add(load(rows, r3 + at) - centre, splat(s3), sums))
                     _ask_ahead(rows, places, clock)
-                    clock += pace * loss
+                    clock += pace * loss  # Only the logistic loss's passes are sure to happen.
                 states[variant, loss, GRADIENT, np.uint64(width)] += s0 + s1 + s2 + s3
 
 

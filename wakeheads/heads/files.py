@@ -45,7 +45,7 @@ def load_head(path: Path) -> Head:
         return _parse(content)
     except KeyError as name:
         raise InputError(f"{path}: has no {name}, so it is not a head; name a trained head") from None
-    except (ValueError, TypeError, IndexError, RuntimeError, msgspec.ValidationError) as error:
+    except (ValueError, TypeError, IndexError, OverflowError, RuntimeError, msgspec.ValidationError) as error:
         raise InputError(f"{path}: is not a usable head ({error}); train it again") from None
 
 

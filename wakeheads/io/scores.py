@@ -6,6 +6,7 @@ than reading a paper's largest file.
 
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -111,7 +112,7 @@ def _parse(bodies: list[bytes], path: Path, numbers: np.ndarray) -> _Found:
     starts = np.cumsum([0, *map(len, bodies)]) + np.arange(len(bodies) + 1)
     if found := _six_decimals_only(text, starts) or _six_decimals_or_zeros(text, starts):
         return found
-    lines = [_any_spelling(body, path, number) for body, number in zip(bodies, numbers, strict=True)]
+    lines = [_any_spelling(body.split(), path, number) for body, number in zip(bodies, numbers, strict=True)]
     return np.cumsum([0, *map(len, lines)]), None, np.concatenate(lines)
 
 
@@ -164,22 +165,12 @@ def _millionths(words: np.ndarray) -> np.ndarray | None:
     return np.minimum(scores, np.int32(ONE), out=scores) if scores.max(initial=0) > ONE else scores
 
 
-def _any_spelling(body: bytes, path: Path, line: int) -> np.ndarray:
+def _any_spelling(tokens: list[bytes], path: Path, line: int) -> np.ndarray:
     """What Python's `float` reads, as compute_det.py does."""
-    tokens = [token.decode() for token in body.split()]
-    try:
-        return _checked(tokens)
-    except ValueError:
-        for token in tokens:
-            try:
-                _checked([token])
-            except ValueError:
-                raise _malformed(path, line, f"{token[:20]!r} is not a score from 0 to 1") from None
-        raise
-
-
-def _checked(tokens: list[str]) -> np.ndarray:
-    scores = np.rint(np.array(tokens, np.float64).clip(-2, 2) * ONE)
-    if not 0 <= scores.min() <= scores.max() <= ONE:
-        raise ValueError
-    return scores.astype(np.int32)
+    with suppress(ValueError):
+        scores = np.rint(np.fromiter(map(float, tokens), np.float64).clip(-2, 2) * ONE)
+        if 0 <= scores.min() <= scores.max() <= ONE:
+            return scores.astype(np.int32)
+    if half := len(tokens) // 2:  # Halving finds the first bad one.
+        return np.concatenate([_any_spelling(part, path, line) for part in (tokens[:half], tokens[half:])])
+    raise _malformed(path, line, f"{tokens[0].decode()[:20]!r} is not a score from 0 to 1")

@@ -156,7 +156,7 @@ class Sweep:
         recipe, train, dev = self.recipe, self.splits["train"], self.splits["dev"]
         data = (train.audio, train.labels, dev.audio, dev.labels, dev.durations, self.backbone.dictionary.columns)
         for system in systems:
-            inputs = (self.model, data, system.keyword, recipe.fa_target, recipe.window_shift)
+            inputs = (METHOD_VERSION, self.model, data, system.keyword, recipe.fa_target, recipe.window_shift)
             system.head = self.work.step([f"heads/{system.stem}.pt"], *inputs)
         if todo := [system for system in systems if self._is_due(system.head)]:
             from wakeheads.stages.fit import fit_heads  # SciPy's signal module is slow to import.
