@@ -74,7 +74,7 @@ def peer(graph: bytes, rank: int, is_mfcc: bool, paths: list[str]) -> Callable:
 
 
 class Posteriors:
-    context = 1
+    span = (1, 1)
 
     def collect(self, frames):
         return frames.posteriors[frames.segments[0, 1] : frames.segments[-1, 2]]

@@ -23,9 +23,10 @@ from wakeheads.io.audio import (
     source_of,
 )
 from wakeheads.io.lists import DataList
-from wakeheads.parallel import progress, thread_map
+from wakeheads.parallel import progress, thread_map, worker_count
 
 TASK_CLIPS, TASK_SECONDS = 256, 600.0
+TASKS_PER_WORKER, SHORTEST_TASK_SECONDS = 6, 30.0  # A short list is cut finer, to keep every core busy.
 TASK_BATCH_SIZE = 64  # Larger batches make tasks grow in step.
 UNKNOWN_SECONDS = 10.0  # What a clip without a duration counts as.
 BATCH_SECONDS_PER_CLIP = 2.5  # Long clips make a batch end early, so that it stays in cache.
@@ -149,11 +150,13 @@ class BackbonePass(Generic[Result]):
     def _tasks(self) -> Iterator[dict[int, Source]]:
         scale = max(self.options.batch_size / TASK_BATCH_SIZE, 1)
         task: dict[int, Source] = {}
-        seconds = 0.0
+        seconds, total = 0.0, sum(utterance.duration or UNKNOWN_SECONDS for utterance in self.data.utterances)
+        share = total / (TASKS_PER_WORKER * worker_count(self.options.num_workers))
+        longest = min(TASK_SECONDS, max(share, SHORTEST_TASK_SECONDS)) * scale
         for clip, utterance in enumerate(self.data.utterances):
             source = source_of(self.data, utterance)
             task[clip] = source.anywhere() if self.options.scheduler else source
             seconds = seconds + (utterance.duration or UNKNOWN_SECONDS)
-            if len(task) >= TASK_CLIPS * scale or seconds >= TASK_SECONDS * scale or clip == len(self.data) - 1:
+            if len(task) >= TASK_CLIPS * scale or seconds >= longest or clip == len(self.data) - 1:
                 yield task
                 task, seconds = {}, 0.0
