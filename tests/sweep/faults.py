@@ -10,10 +10,12 @@ import random
 import resource
 import signal
 import sys
+import threading
 import time
 from pathlib import Path
 
 import torch
+from tqdm import tqdm
 
 from wakeheads.cli import main
 
@@ -30,6 +32,7 @@ def fill_the_disk(*_):
 def fork_sweep(work):
     if child := os.fork():
         return child
+    tqdm.set_lock(threading.RLock())  # Forks share its own lock, and a killed one would leave that held.
     status = 0
     try:
         signal.signal(signal.SIGINT, signal.default_int_handler)
