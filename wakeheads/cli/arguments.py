@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from wakeheads.constants import MAX_CONTEXT
+
 if TYPE_CHECKING:
     from wakeheads.backbones.loader import Backbone
     from wakeheads.io.lists import DataList
@@ -66,7 +68,7 @@ def ranged(kind: type, low: float, high: float = 2**31) -> Callable[[str], float
 
 
 COUNT, POSITIVE = ranged(int, 0), ranged(int, 1)
-SHARE, RATE, CONTEXT = ranged(float, 0, 1), ranged(float, 0, 1e6), ranged(int, 1, 500)
+SHARE, RATE, CONTEXT = ranged(float, 0, 1), ranged(float, 0, 1e6), ranged(int, 1, MAX_CONTEXT)
 
 
 def add_dictionary(parser: Parser) -> None:

@@ -19,6 +19,7 @@ from wakeheads.compiled.vector import (
     square_root,
     store,
 )
+from wakeheads.constants import MAX_CONTEXT
 from wakeheads.inference.frames import END, START, Frames
 
 BLOCKS = ("mean", "peak", "centre", "max", "std", "early", "middle", "late")
@@ -34,7 +35,6 @@ VARIANTS = {
 FITTED_VARIANTS = {"fit": (*VARIANTS["v3"], "log_peak"), "fit-small": (*VARIANTS["v2"], "log_peak")}
 SCALARS = ("peak", "log_peak")
 ALL_VARIANTS = VARIANTS | FITTED_VARIANTS
-MAX_CONTEXT = 500
 LOWEST_POSTERIOR, HIGHEST_POSTERIOR = 1e-12, 1 - 1e-7
 
 

@@ -7,8 +7,9 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError, check_version
-from wakeheads.heads.features import ALL_VARIANTS, FITTED_VARIANTS, MAX_CONTEXT, SCALARS, check_history
+from wakeheads.heads.features import ALL_VARIANTS, FITTED_VARIANTS, SCALARS, check_history
 from wakeheads.heads.head import Head
 from wakeheads.io.origin import Origin
 from wakeheads.io.scores import ONE

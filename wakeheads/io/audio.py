@@ -12,7 +12,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from wakeheads.constants import MAX_FLOAT_SAMPLE
+from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE
 from wakeheads.errors import InputError, some_of
 from wakeheads.io.lists import MAX_SECONDS, DataList, Utterance, contradicts
 from wakeheads.parallel import progress, thread_map
@@ -89,7 +89,7 @@ def read_blocks(source: Source, rate: int) -> Iterator[np.ndarray]:
         own_rate, subtype, done, last = file.samplerate, file.subtype, 0, False
         resampler = None if own_rate == rate else soxr.ResampleStream(own_rate, rate, 1)
         # libsndfile's own conversion of 16-bit samples gives the same floats, a few kilobytes at a time.
-        dtype, step = ("int16", np.float32(2**-15)) if subtype == "PCM_16" else ("float32", np.float32(1))
+        dtype, step = ("int16", np.float32(INT16_STEP)) if subtype == "PCM_16" else ("float32", np.float32(1))
         while not last:
             wanted = min(BLOCK_SECONDS * own_rate, total - done)
             frames = np.empty((wanted, file.channels), dtype)

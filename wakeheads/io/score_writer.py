@@ -53,6 +53,7 @@ def write_scores(groups: Sequence[FileGroup], batches: Iterable[Batch], workers:
     """The files appear once the last batch is in."""
     with ExitStack() as stack:
         partials = {path: stack.enter_context(atomic_file(path)) for group in groups for path in group.paths}
+        # One pool for all batches: with `thread_map`, which starts threads for each, writing was slower.
         pool = stack.enter_context(ThreadPoolExecutor(worker_count(workers)))
 
         def append(job: tuple[Path, LineFormatter, np.ndarray | None, np.ndarray]) -> None:

@@ -54,7 +54,8 @@ class _Gtc(torch.autograd.Function):
             for b in share:
                 losses[b] = _forward_backward(values[b, : lengths[b]], *trellises[b], gradient[b])
 
-        shares = [sorted(range(len(sizes)), key=sizes.__getitem__)[i::threads] for i in range(threads)]
+        by_size = sorted(range(len(sizes)), key=sizes.__getitem__)
+        shares = [by_size[i::threads] for i in range(threads)]
         list(thread_map(run, shares, threads) if threads > 1 else map(run, shares))
         context.save_for_backward(torch.from_numpy(gradient).to(log_probs))
         return torch.from_numpy(losses).to(log_probs.device, dtype)

@@ -149,14 +149,15 @@ class BackbonePass(Generic[Result]):
 
     def _tasks(self) -> Iterator[dict[int, Source]]:
         scale = max(self.options.batch_size / TASK_BATCH_SIZE, 1)
-        task: dict[int, Source] = {}
-        seconds, total = 0.0, sum(utterance.duration or UNKNOWN_SECONDS for utterance in self.data.utterances)
-        share = total / (TASKS_PER_WORKER * worker_count(self.options.num_workers))
+        durations = [utterance.duration or UNKNOWN_SECONDS for utterance in self.data.utterances]
+        share = sum(durations) / (TASKS_PER_WORKER * worker_count(self.options.num_workers))
         longest = min(TASK_SECONDS, max(share, SHORTEST_TASK_SECONDS)) * scale
+        task: dict[int, Source] = {}
+        seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
             source = source_of(self.data, utterance)
             task[clip] = source.anywhere() if self.options.scheduler else source
-            seconds = seconds + (utterance.duration or UNKNOWN_SECONDS)
+            seconds += durations[clip]
             if len(task) >= TASK_CLIPS * scale or seconds >= longest or clip == len(self.data) - 1:
                 yield task
                 task, seconds = {}, 0.0

@@ -60,10 +60,9 @@ class _Group:
     """Outputs that share their candidates, or with no heads one column's baseline."""
 
     column: int
-    spelling: str
     gate: float
     heads: HeadStack | None
-    outputs: list[Path]
+    files: FileGroup
 
 
 @dataclass
@@ -124,7 +123,7 @@ def score(
         Batch([data.utterances[clip].key for clip in counts], np.array([*counts.values()]), found)
         for counts, found in run
     )
-    write_scores([FileGroup(group.spelling, group.outputs) for group in groups], batches, options.num_workers)
+    write_scores([group.files for group in groups], batches, options.num_workers)
     return run.skipped
 
 
@@ -162,6 +161,6 @@ def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None,
     for (keyword, own_gate, _), outputs in members.items():
         assert keyword.column is not None
         heads = [head for _, head in outputs if head]
-        spelling, paths = backbone.dictionary.spelling(keyword), [path for path, _ in outputs]
-        groups.append(_Group(keyword.column, spelling, own_gate, HeadStack(heads) if heads else None, paths))
+        own_files = FileGroup(backbone.dictionary.spelling(keyword), [path for path, _ in outputs])
+        groups.append(_Group(keyword.column, own_gate, HeadStack(heads) if heads else None, own_files))
     return groups

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wakeheads.bundled import bundled
-from wakeheads.constants import MAX_FLOAT_SAMPLE, WINDOW_SHIFT
+from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE, WINDOW_SHIFT
 from wakeheads.heads.candidates import find_peaks
 from wakeheads.heads.features import span_of
 from wakeheads.heads.head import HeadStack
@@ -18,7 +18,6 @@ from wakeheads.io.scores import ONE
 from wakeheads.stream.detector_file import read_detector
 
 BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.
-_INT16_STEP = np.float32(2**-15)
 
 
 class Detection(NamedTuple):
@@ -79,7 +78,7 @@ class Detector:
         found = []
         for start in range(0, len(samples), BLOCK_SAMPLES):
             block = samples[start : start + BLOCK_SAMPLES].astype(np.float32)
-            found += self._detect(block * _INT16_STEP if samples.dtype.kind == "i" else block, final=False)
+            found += self._detect(block * INT16_STEP if samples.dtype.kind == "i" else block, final=False)
         return found
 
     def flush(self) -> list[Detection]:

@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 from msgspec import Meta, Struct
 
+from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.heads.features import MAX_CONTEXT, check_history
+from wakeheads.heads.features import check_history
 from wakeheads.heads.head import Head
 from wakeheads.inference.engine import CompiledEngine
 from wakeheads.inference.layers import Layer, Operation, Relu, check_layers

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct, field
 
 from wakeheads.bundled import bundled, find_recipe
-from wakeheads.constants import WINDOW_SHIFT
+from wakeheads.constants import MAX_CONTEXT, WINDOW_SHIFT
 from wakeheads.heads.candidates import DEFAULT_GATE
 from wakeheads.heads.trainer import HeadChoice, Training
 from wakeheads.io.documents import read_yaml
@@ -27,7 +27,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
     variants: list[Variant] = field(default_factory=lambda: ["anchor", "v1", "v2", "v2.5", "v3"])
     losses: list[Literal["hinge", "ce"]] = field(default_factory=lambda: ["hinge", "ce"])
     seeds: list[Count] = field(default_factory=lambda: [1, 2, 3, 4])
-    context: Annotated[int, Meta(ge=1, le=500)] = 15
+    context: Annotated[int, Meta(ge=1, le=MAX_CONTEXT)] = 15
     pre_thresh: Annotated[float, Meta(ge=0, le=1)] = DEFAULT_GATE
     peaks_cap: Positive = 20
     min_duration: Count = 50

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import msgspec
 
@@ -52,8 +53,9 @@ class System:
         """What its scores depend on; a head's file also holds figures that they do not."""
         return None if self.choice == BASELINE else self.head.result["weights"]
 
-    def score_file(self) -> ScoreFile:
-        return ScoreFile(self.scores.path, self.keyword, None if self.choice == BASELINE else self.head.path)
+    @property
+    def head_path(self) -> Path | None:
+        return None if self.choice == BASELINE else self.head.path
 
 
 @contextmanager
@@ -177,7 +179,7 @@ class Sweep:
             system.scores = self.work.step([f"scores/{system.stem}.score"], *inputs, system.weights, own_gate)
         if todo := [system for system in self.systems if self._is_due(system.scores)]:
             with timed("score files", todo, self.systems):
-                files = [system.score_file() for system in todo]
+                files = [ScoreFile(system.scores.path, system.keyword, system.head_path) for system in todo]
                 skipped = score(self.backbone, test.data, files, self.options, default_gate=gate)
                 self._finish([system.scores for system in todo], skipped)
         self._note_skipped("test", self.systems[0].scores)
@@ -193,7 +195,7 @@ class Sweep:
                 data = dev.data.without(pools[self.keywords[0]].result["skipped"])
                 loaded = {keyword: load_pool(pool.path, recipe.context) for keyword, pool in pools.items()}
                 found = dev_thresholds(
-                    self.backbone, data, loaded, [s.score_file()[1:] for s in systems], recipe, self.options
+                    self.backbone, data, loaded, [(s.keyword, s.head_path) for s in systems], recipe, self.options
                 )
                 write_file(step.path, msgspec.json.encode(dict(zip((s.stem for s in systems), found, strict=True))))
                 step.finish()
