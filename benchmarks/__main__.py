@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import inputs, whole_sweep
-from wakeheads.markup import markdown_table
+from wakeheads.formats.markup import markdown_table
 
 PARTS = ["posteriors", "heads", "score_files", "streaming", "companions", "whole_sweep"]
 

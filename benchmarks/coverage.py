@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from wakeheads.io.scores import ONE
-from wakeheads.markup import markdown_table
+from wakeheads.formats.markup import markdown_table
+from wakeheads.formats.scores import ONE
 from wakeheads.metrics.alarms import TopAlarms
 from wakeheads.metrics.bootstrap import Resampler, depth_for
 from wakeheads.metrics.operating_points import Trials

@@ -11,17 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads.backbones.frames import Frames
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.fitting.copies import Copies
-from wakeheads.fitting.learner import Learner, Method, untrained_head
+from wakeheads.data.augment import Augmentation
+from wakeheads.data.lists import read_list
+from wakeheads.formats.markup import markdown_table
 from wakeheads.heads.candidates import find_peaks
+from wakeheads.heads.fit.copies import Copies
+from wakeheads.heads.fit.learner import Learner, Method, untrained_head
 from wakeheads.heads.head import Head, HeadStack
-from wakeheads.inference.frames import Frames
-from wakeheads.io.lists import read_list
-from wakeheads.markup import markdown_table
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.fit import ROUNDS, copies_of, run_rounds
-from wakeheads.training.augment import Augmentation
 
 ALARMS = np.arange(2, 9)  # One budget alone would rest on a single negative.
 ON_ONE_SET_OF_COPIES = {

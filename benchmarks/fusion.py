@@ -8,8 +8,8 @@ import time
 from pathlib import Path
 
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.io.lists import read_list
-from wakeheads.markup import markdown_table
+from wakeheads.data.lists import read_list
+from wakeheads.formats.markup import markdown_table
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.evaluate import Tally, Truth, read_trials
 from wakeheads.stages.score import scratch_scores

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 
 from benchmarks.harness import CORES, Row, measure, require
+from wakeheads.formats.pools import Pool, PoolIndex, map_rows
 from wakeheads.heads.features import row_width, variant_columns
 from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, Training, initial_parameters, shuffle
-from wakeheads.io.pools import Pool, PoolIndex, map_rows
 from wakeheads.stages.train_heads import train_heads
 
 WINDOWS, WIDTH, EPOCHS, TIMED_EPOCHS, PEER_EPOCHS = 180_000, 64, 300, 30, 3

@@ -9,10 +9,10 @@ import torch
 from wakeheads.backbones.architecture import Architecture
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.bundled import DEMO_CORPUS, bundled
+from wakeheads.data.audio import read_audio, source_of
+from wakeheads.data.lists import SPLITS, Utterance, read_list, write_list
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.io.audio import read_audio, source_of
-from wakeheads.io.lists import SPLITS, Utterance, read_list, write_list
 
 RATE = 16_000
 DEMO = bundled("checkpoints") / "demo"

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads import Detector
-from wakeheads.io.audio import read_audio, source_of
-from wakeheads.io.lists import read_list
-from wakeheads.markup import markdown_table
+from wakeheads.data.audio import read_audio, source_of
+from wakeheads.data.lists import read_list
+from wakeheads.formats.markup import markdown_table
 
 GRACE = 0.5  # A keyword that ends its clip may peak this many seconds into the next.
 

@@ -12,9 +12,9 @@ from onnx import helper, numpy_helper
 
 from benchmarks.harness import CORES, Row, measure, require
 from benchmarks.inputs import DEMO, MDTC, MFCC, random_checkpoint
+from wakeheads.backbones.engines.layers import Layer, Operation, Relu
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.inference.layers import Layer, Operation, Relu
-from wakeheads.io.lists import read_list
+from wakeheads.data.lists import read_list
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.harness import CORES, Row, measure, require, run_command
-from wakeheads.io.lists import Utterance, write_list
-from wakeheads.io.score_lines import LineFormatter
-from wakeheads.io.score_writer import Batch, FileGroup, Scored, write_scores
-from wakeheads.io.scores import to_millionths
+from wakeheads.data.lists import Utterance, write_list
+from wakeheads.formats.score_lines import LineFormatter
+from wakeheads.formats.score_writer import Batch, FileGroup, Scored, write_scores
+from wakeheads.formats.scores import to_millionths
 
 UTTERANCES, FRAMES, HEADS, GROUP = 73_459, 340, 48, 180
 KEYS = [f"{i:032x}" for i in range(UTTERANCES)]

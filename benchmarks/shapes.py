@@ -16,9 +16,9 @@ import soxr
 from benchmarks.harness import run_command
 from benchmarks.inputs import DEMO, RATE, joined_audio, random_checkpoint
 from wakeheads.backbones.architecture import Architecture
+from wakeheads.data.lists import Utterance, read_list, write_list
+from wakeheads.formats.markup import markdown_table
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.io.lists import Utterance, read_list, write_list
-from wakeheads.markup import markdown_table
 
 
 def start_up(few: Path, folder: Path) -> list[list[str]]:

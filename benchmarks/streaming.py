@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.harness import Row, Timing, measure, run_command
 from benchmarks.inputs import DEMO, MDTC, MFCC, joined_audio, random_checkpoint
-from wakeheads.io.lists import read_list, write_list
+from wakeheads.data.lists import read_list, write_list
 
 CHUNK = 1280
 

@@ -7,7 +7,7 @@ import yaml
 
 from benchmarks.harness import run_command
 from wakeheads.bundled import bundled
-from wakeheads.io.lists import Utterance, read_keys, read_list, write_list
+from wakeheads.data.lists import Utterance, read_keys, read_list, write_list
 
 SIZES = {"train": 174_592, "dev": 38_530, "test": 73_459}
 LABELS = {"<COMPUTER>": "<HI_XIAOWEN>", "<JARVIS>": "<NIHAO_WENWEN>"}

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from wakeheads.io.audio import read_audio, source_of
-from wakeheads.io.lists import SPLITS, Utterance, find_list, format_list, read_list
+from wakeheads.data.audio import read_audio, source_of
+from wakeheads.data.lists import SPLITS, Utterance, find_list, format_list, read_list
 from wakeheads.synthesis.voices import RATE
 
 STEP = RATE // 8  # Eighths of a second are exact in binary, so segments start on the intended sample.

@@ -12,11 +12,11 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from wakeheads.io.lists import Utterance, find_list, read_list, write_list
+from wakeheads.data.augment import change_speed, dither
+from wakeheads.data.lists import Utterance, find_list, read_list, write_list
 from wakeheads.parallel import progress
 from wakeheads.phonemes.lexicon import Lexicon, without_stress
 from wakeheads.synthesis.voices import DEFAULT_VOICES, RATE, load_voices
-from wakeheads.training.augment import change_speed, dither
 
 WORDS = 6
 COUNTS = {"train": 700, "dev": 100, "test": 200}

@@ -12,9 +12,9 @@ import yaml
 from wakeheads.backbones.architecture import Architecture
 from wakeheads.backbones.clips import Clips
 from wakeheads.backbones.modules import KwsModel
+from wakeheads.data.keywords import format_dictionary
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.io.keywords import format_dictionary
 
 ROOT = Path(__file__).parent.parent
 GOLDEN = ROOT.parent / "shared" / "golden"

@@ -7,12 +7,12 @@ import torch
 
 from tests import kit
 from wakeheads.backbones.clips import Clips
-from wakeheads.backbones.device import TorchEngine, TorchFrontEnd
-from wakeheads.backbones.fold import fold
+from wakeheads.backbones.engines.compiled import CompiledEngine
+from wakeheads.backbones.engines.device import TorchEngine, TorchFrontEnd
+from wakeheads.backbones.engines.fold import fold
 from wakeheads.backbones.loader import load_backbone
 from wakeheads.backbones.modules import CausalConv, Dropout
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.inference.engine import CompiledEngine
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 CLIPS = [kit.sound(np.random.default_rng(0), seconds) for seconds in (1.3, 0.01, 0.025, 2.2, 0.4)]

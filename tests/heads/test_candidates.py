@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from tests import slow
+from wakeheads.backbones.frames import Frames, Overlap, whole_clips
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.heads.candidates import PoolRule, find_peaks
 from wakeheads.heads.features import VARIANTS, Window, span_of, variant_columns, window_rows, windows
-from wakeheads.inference.frames import Frames, Overlap, whole_clips
 from wakeheads.stages.extract import PoolCollector
 
 WIDTH = 19

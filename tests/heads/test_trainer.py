@@ -6,9 +6,9 @@ import torch
 from msgspec import structs
 from scipy import stats
 
+from wakeheads.formats.pools import Pool, PoolIndex
 from wakeheads.heads.features import VARIANTS, row_width, variant_columns
 from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup, Training, initial_parameters, shuffle
-from wakeheads.io.pools import Pool, PoolIndex
 from wakeheads.stages.train_heads import train_heads
 
 WIDTH = 10

@@ -29,7 +29,7 @@ def random_scores(random, count):
 @pytest.mark.parametrize("seed", range(40))
 def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path, monkeypatch):
     monkeypatch.setattr("wakeheads.metrics.alarms.INTERPRETED_STEPS", [0, 500, 10**9][seed % 3])
-    monkeypatch.setattr("wakeheads.io.text.BLOCK_CHARACTERS", [300, 10**6][seed % 2])
+    monkeypatch.setattr("wakeheads.formats.text.BLOCK_CHARACTERS", [300, 10**6][seed % 2])
     random = np.random.default_rng(seed)
     positives, negatives = random_scores(random, 6), random_scores(random, 9)
     shift = int(random.choice([1, 7, 50]))

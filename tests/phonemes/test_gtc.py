@@ -5,7 +5,7 @@ import pytest
 import torch
 from rapidfuzz.distance import Levenshtein
 
-from wakeheads.inference.text_keyword import TextKeywords
+from wakeheads.backbones.engines.text_keyword import TextKeywords
 from wakeheads.phonemes import gtc_loss
 from wakeheads.phonemes.graph import build_trellis, flatten
 from wakeheads.phonemes.scoring import distance_to_graph

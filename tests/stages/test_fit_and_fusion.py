@@ -6,11 +6,11 @@ import torch
 from tests import kit, slow
 from wakeheads.backbones.loader import load_backbone
 from wakeheads.errors import InputError
-from wakeheads.fitting.learner import Method, untrained_head
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import warp_set
 from wakeheads.heads.features import span_of
 from wakeheads.heads.files import load_head
+from wakeheads.heads.fit.learner import Method, untrained_head
 
 
 @pytest.fixture(scope="module")

@@ -9,7 +9,7 @@ import soundfile
 import soxr
 
 from tests import kit
-from wakeheads.io.audio import Source, read_audio
+from wakeheads.data.audio import Source, read_audio
 
 
 @pytest.fixture

@@ -12,7 +12,7 @@ import pytest
 import torch
 
 from tests import kit
-from wakeheads.io.lists import read_keys
+from wakeheads.data.lists import read_keys
 
 
 def rows_of(work):

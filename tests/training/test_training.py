@@ -15,8 +15,9 @@ from wakeheads.backbones.clips import Clips
 from wakeheads.backbones.config import Config
 from wakeheads.backbones.loader import load_backbone
 from wakeheads.backbones.modules import KwsModel
-from wakeheads.io.lists import read_list
-from wakeheads.training import augment, loop, recordings
+from wakeheads.data import augment, recordings
+from wakeheads.data.lists import read_list
+from wakeheads.training import loop
 from wakeheads.training.losses import max_pooling_loss
 
 AUGMENTED = {"speed_perturb": True, "noise_prob": 0.3, "reverb_prob": 0.3, "gain_db": [-6, 6], "lead_in_prob": 0.3}

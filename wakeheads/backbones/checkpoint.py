@@ -10,12 +10,12 @@ import torch
 
 from wakeheads.backbones.architecture import infer_architecture
 from wakeheads.backbones.config import Config
+from wakeheads.backbones.engines.layers import MAX_HISTORY
+from wakeheads.backbones.engines.text_keyword import TextKeywords, Trellis
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.errors import InputError, check_version
+from wakeheads.formats.torch_files import load_torch_file
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.inference.layers import MAX_HISTORY
-from wakeheads.inference.text_keyword import TextKeywords, Trellis
-from wakeheads.io.torch_files import load_torch_file
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 

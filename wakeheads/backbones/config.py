@@ -7,8 +7,8 @@ from msgspec import Meta, Struct, field
 
 from wakeheads.backbones.architecture import Architecture, Kind
 from wakeheads.errors import InputError
+from wakeheads.formats.documents import convert, read_yaml
 from wakeheads.frontend.settings import FeatureSettings, WindowType
-from wakeheads.io.documents import convert, read_yaml
 
 Size = Annotated[int, Meta(ge=1, le=4096)]
 Depth = Annotated[int, Meta(ge=1, le=12)]

@@ -6,17 +6,17 @@ from pathlib import Path
 
 import torch
 
-from wakeheads.backbones.checkout import CheckoutEngine, build_with_checkout
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
-from wakeheads.backbones.device import TorchEngine, TorchFrontEnd, choose_device
-from wakeheads.backbones.fold import fold
+from wakeheads.backbones.engines.checkout import CheckoutEngine, build_with_checkout
+from wakeheads.backbones.engines.compiled import CompiledEngine, Engine, Readout
+from wakeheads.backbones.engines.device import TorchEngine, TorchFrontEnd, choose_device
+from wakeheads.backbones.engines.fold import fold
 from wakeheads.backbones.modules import KwsModel
+from wakeheads.data.keywords import Dictionary, Keyword, find_dictionary
 from wakeheads.errors import InputError
+from wakeheads.formats.origin import Origin
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.inference.engine import CompiledEngine, Engine, Readout
-from wakeheads.io.keywords import Dictionary, Keyword, find_dictionary
-from wakeheads.io.origin import Origin
 
 log = logging.getLogger(__name__)
 

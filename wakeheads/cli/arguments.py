@@ -11,7 +11,7 @@ from wakeheads.constants import MAX_CONTEXT
 
 if TYPE_CHECKING:
     from wakeheads.backbones.loader import Backbone
-    from wakeheads.io.lists import DataList
+    from wakeheads.data.lists import DataList
     from wakeheads.stages.backbone_pass import PassOptions
 
 Arguments = argparse.Namespace

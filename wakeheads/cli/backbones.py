@@ -50,8 +50,8 @@ def add_run_options(parser: Parser) -> None:
 
 
 def training_lists(arguments: Arguments) -> list[Path]:
+    from wakeheads.data.lists import find_list
     from wakeheads.errors import InputError
-    from wakeheads.io.lists import find_list
 
     given = {"train": arguments.train_data, "dev": arguments.cv_data}
     if not arguments.lists and not all(given.values()):
@@ -77,8 +77,8 @@ def _report(folder: Path, corpus: Any) -> None:
 
 def prepare(arguments: Arguments) -> None:
     """Write lists and a dictionary for a corpus or for folders of recordings."""
-    from wakeheads.io.atomic import atomic_folder
-    from wakeheads.io.corpora import read_corpus
+    from wakeheads.data.corpora import read_corpus
+    from wakeheads.formats.atomic import atomic_folder
 
     corpus = read_corpus(arguments.corpus)
     with atomic_folder(arguments.out_dir) as folder:
@@ -102,8 +102,8 @@ def train(arguments: Arguments) -> None:
     """Train a DS-TCN, TCN, MDTC or GRU backbone that wekws can load too."""
     from wakeheads.backbones.config import Config
     from wakeheads.bundled import find_recipe
-    from wakeheads.io.keywords import Dictionary, read_dictionary
-    from wakeheads.io.lists import read_list
+    from wakeheads.data.keywords import Dictionary, read_dictionary
+    from wakeheads.data.lists import read_list
     from wakeheads.stages.train_backbone import train_backbone
 
     config = Config(find_recipe(arguments.config, "backbones"))

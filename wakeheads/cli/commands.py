@@ -35,7 +35,7 @@ def add_commands(commands: Any) -> None:
 def _recipe(path: Path) -> "Recipe":
     from wakeheads.bundled import find_recipe
     from wakeheads.commands.experiment import Recipe
-    from wakeheads.io.documents import read_yaml
+    from wakeheads.formats.documents import read_yaml
 
     return read_yaml(find_recipe(path, "commands"), Recipe)
 
@@ -61,7 +61,7 @@ def train(arguments: Arguments) -> None:
 
 def evaluate(arguments: Arguments) -> None:
     """Print a classifier's accuracy without a warp, fused over the warps, and at each."""
-    from wakeheads.backbones.device import choose_device
+    from wakeheads.backbones.engines.device import choose_device
     from wakeheads.commands.runs import evaluate_classifier, read_description
     from wakeheads.frontend.warps import ALPHAS
 

@@ -38,9 +38,9 @@ def add_commands(commands: Any) -> None:
 
 def fit(arguments: Arguments) -> None:
     """Make the best head we can for a frozen backbone, with its gate and threshold."""
+    from wakeheads.data.lists import read_list
+    from wakeheads.formats.atomic import refuse_to_overwrite
     from wakeheads.heads.files import save_head
-    from wakeheads.io.atomic import refuse_to_overwrite
-    from wakeheads.io.lists import read_list
     from wakeheads.metrics.operating_points import caveats
     from wakeheads.stages.fit import fit_heads
 
@@ -59,7 +59,7 @@ def fit(arguments: Arguments) -> None:
 
 def _dev_thresholds(arguments: Arguments) -> tuple[list[int | None], list[str]]:
     """A threshold for each score file, and notes on the dev list."""
-    from wakeheads.io.lists import leaks, read_list
+    from wakeheads.data.lists import leaks, read_list
     from wakeheads.metrics.operating_points import alarm_budget, caveats
     from wakeheads.stages.evaluate import Tally, read_trials
 
@@ -77,7 +77,7 @@ def _dev_thresholds(arguments: Arguments) -> tuple[list[int | None], list[str]]:
 
 def compare(arguments: Arguments) -> None:
     """Say whether score files really differ: 95% intervals, and paired tests against the first."""
-    from wakeheads.markup import markdown_table
+    from wakeheads.formats.markup import markdown_table
     from wakeheads.metrics.operating_points import caveats
     from wakeheads.stages.compare import HEADINGS, Judge, statistics_cells
 

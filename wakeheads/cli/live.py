@@ -35,7 +35,7 @@ def add_commands(commands: Any) -> None:
 def export(arguments: Arguments) -> None:
     """Write one file with the backbone, the heads, their gates and thresholds, and the front end."""
     from wakeheads.backbones.loader import load_backbone
-    from wakeheads.io.atomic import refuse_to_overwrite
+    from wakeheads.formats.atomic import refuse_to_overwrite
     from wakeheads.stages import export as stage
     from wakeheads.stages.jobs import expand
 
@@ -52,7 +52,7 @@ def export(arguments: Arguments) -> None:
 
 def listen(arguments: Arguments) -> None:
     """Print the detections in a file, in raw PCM on standard input, or from the microphone."""
-    from wakeheads.io.audio import BadAudio, Source, read_blocks
+    from wakeheads.data.audio import BadAudio, Source, read_blocks
     from wakeheads.stream import sources
     from wakeheads.stream.detector import Detection, Detector
 

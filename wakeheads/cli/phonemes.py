@@ -58,7 +58,7 @@ def _config(arguments: Arguments) -> "Config":
 
 
 def _transcripts(arguments: Arguments, path: Path, lexicon: "Lexicon") -> "Transcripts":
-    from wakeheads.io.lists import read_list
+    from wakeheads.data.lists import read_list
     from wakeheads.phonemes.transcripts import transcribe
 
     return transcribe(read_list(path), lexicon, arguments.skip_unknown)
@@ -92,7 +92,7 @@ def evaluate(arguments: Arguments) -> None:
 
 def experiment(arguments: Arguments) -> None:
     """Compare 1, 2, 3 and all pronunciations a word. Run it again to resume."""
-    from wakeheads.io.lists import SPLITS, find_list
+    from wakeheads.data.lists import SPLITS, find_list
     from wakeheads.phonemes.experiment import run_experiment
 
     config, lexicon = _config(arguments), _lexicon(arguments)

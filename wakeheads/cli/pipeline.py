@@ -97,8 +97,8 @@ def add_counting(parser: Any) -> None:
 
 def extract(arguments: Arguments) -> None:
     """Write a training pool: the hidden states around each utterance's peaks."""
+    from wakeheads.data.lists import read_list
     from wakeheads.heads.candidates import PoolRule
-    from wakeheads.io.lists import read_list
     from wakeheads.stages.extract import extract_windows
 
     columns = {arguments.keyword_index, arguments.keyword_target} - {None}
@@ -114,10 +114,10 @@ def extract(arguments: Arguments) -> None:
 
 def train_head(arguments: Arguments) -> None:
     """Train one of the paper's heads on a pool."""
+    from wakeheads.data.lists import read_list
+    from wakeheads.formats.atomic import refuse_to_overwrite
     from wakeheads.heads.files import save_head
     from wakeheads.heads.trainer import HeadChoice, Training
-    from wakeheads.io.atomic import refuse_to_overwrite
-    from wakeheads.io.lists import read_list
     from wakeheads.stages.load_pool import load_pool
     from wakeheads.stages.train_heads import pool_keyword, pose_problem, train_heads
 
@@ -137,8 +137,8 @@ def train_head(arguments: Arguments) -> None:
 
 def score(arguments: Arguments) -> None:
     """Write score files for the baseline and any heads, in one backbone pass."""
-    from wakeheads.io.atomic import refuse_to_overwrite
-    from wakeheads.io.lists import read_list
+    from wakeheads.data.lists import read_list
+    from wakeheads.formats.atomic import refuse_to_overwrite
     from wakeheads.stages import jobs
     from wakeheads.stages import score as stage
 
@@ -155,14 +155,14 @@ def score(arguments: Arguments) -> None:
 
 
 def truth_of(arguments: Arguments, list_path: Any) -> Any:
-    from wakeheads.io.keywords import find_dictionary
-    from wakeheads.io.lists import read_list
+    from wakeheads.data.keywords import find_dictionary
+    from wakeheads.data.lists import read_list
     from wakeheads.stages.evaluate import Truth
 
     data = read_list(list_path)
     keyword = find_dictionary(arguments.dict).or_implied_by(data).lookup(arguments.keyword)
     if arguments.skip_unreadable:
-        from wakeheads.io.audio import without_unreadable
+        from wakeheads.data.audio import without_unreadable
 
         data = without_unreadable(data)
     return Truth.of(data, keyword)
@@ -170,7 +170,7 @@ def truth_of(arguments: Arguments, list_path: Any) -> Any:
 
 def evaluate(arguments: Arguments) -> None:
     """Print the exact false-reject rate at a false-alarm budget. The last line is the paper's."""
-    from wakeheads.io.atomic import refuse_to_overwrite, write_file
+    from wakeheads.formats.atomic import refuse_to_overwrite, write_file
     from wakeheads.metrics.operating_points import alarm_budget, caveats
     from wakeheads.metrics.stats_file import SteppedAlarms
     from wakeheads.stages.evaluate import Tally, read_trials
@@ -193,7 +193,7 @@ def evaluate(arguments: Arguments) -> None:
 
 def clean_lists(arguments: Arguments) -> None:
     """Write the test list without the audited keys, at each of three cleaning levels."""
-    from wakeheads.io.lists import read_list
+    from wakeheads.data.lists import read_list
     from wakeheads.stages.clean_lists import make_clean_lists
 
     keys_dir = arguments.keys_dir or bundled("audit_lists")
@@ -203,7 +203,7 @@ def clean_lists(arguments: Arguments) -> None:
 
 def diff(arguments: Arguments) -> None:
     """Compare two score files or two stats files; exit with 1 past the tolerance."""
-    from wakeheads.io.keywords import find_dictionary
+    from wakeheads.data.keywords import find_dictionary
     from wakeheads.stages import diff as stage
 
     found = stage.diff(arguments.a, arguments.b, find_dictionary(arguments.dict))

@@ -25,8 +25,8 @@ def add_commands(commands: Any) -> None:
 def demo(arguments: Arguments) -> None:
     """Run the real sweep, offline, on a bundled checkpoint and synthetic speech."""
     from wakeheads.bundled import DEMO_CORPUS, bundled
-    from wakeheads.sweep.engine import run_sweep
     from wakeheads.sweep.recipe import read_recipe
+    from wakeheads.sweep.run import run_sweep
 
     recipe = read_recipe(bundled("recipes") / "demo.yaml")
     print(run_sweep(recipe, arguments.work_dir, DEMO_CORPUS), end="")
@@ -35,8 +35,8 @@ def demo(arguments: Arguments) -> None:
 
 def sweep(arguments: Arguments) -> None:
     """Run a recipe from audio to tables. Run it again to resume."""
-    from wakeheads.sweep.engine import run_sweep
     from wakeheads.sweep.recipe import read_recipe
+    from wakeheads.sweep.run import run_sweep
 
     recipe = read_recipe(arguments.recipe)
     recipe.checkpoint = arguments.checkpoint or recipe.checkpoint

@@ -7,14 +7,14 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads.data.augment import Random, Sounds
+from wakeheads.data.corpora import audio_files
+from wakeheads.data.lists import SPLITS, DataList, Utterance
+from wakeheads.data.recordings import Recordings, read_sounds
 from wakeheads.errors import InputError, some_of
+from wakeheads.formats.text import read_lines
+from wakeheads.formats.work_folder import file_state, fingerprint
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.io.corpora import audio_files
-from wakeheads.io.lists import SPLITS, DataList, Utterance
-from wakeheads.io.text import read_lines
-from wakeheads.io.work_folder import file_state, fingerprint
-from wakeheads.training.augment import Random, Sounds
-from wakeheads.training.recordings import Recordings, read_sounds
 
 FEATURES = FeatureSettings("mfcc", num_mel_bins=40, num_ceps=40, frame_length=30.0)
 CLIP_SAMPLES = FEATURES.sample_rate

@@ -8,14 +8,14 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, field, structs
 
-from wakeheads.backbones.device import choose_device
+from wakeheads.backbones.engines.device import choose_device
 from wakeheads.commands.classifiers import build_classifier
 from wakeheads.commands.dataset import SpeechCommands
 from wakeheads.commands.results import FILES, write_results
 from wakeheads.commands.runs import Outcome, Settings, Training, evaluate_classifier, train_classifier
-from wakeheads.io.atomic import write_file
-from wakeheads.io.documents import read_json
-from wakeheads.io.work_folder import open_work_folder
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.documents import read_json
+from wakeheads.formats.work_folder import open_work_folder
 
 log = logging.getLogger(__name__)
 

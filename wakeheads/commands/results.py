@@ -8,10 +8,10 @@ import numpy as np
 from scipy import stats
 
 from wakeheads.commands.runs import Outcome, Training
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.markup import csv_table, latex_table, markdown_table, spreadsheet_text
+from wakeheads.formats.plots import new_figure, save_figure
 from wakeheads.frontend.warps import ALPHAS
-from wakeheads.io.atomic import write_file
-from wakeheads.markup import csv_table, latex_table, markdown_table, spreadsheet_text
-from wakeheads.plots import new_figure, save_figure
 
 FILES = (
     "results.md",

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from wakeheads.backbones.modules import GlobalCmvn
 from wakeheads.commands.classifiers import build_classifier
 from wakeheads.commands.dataset import FEATURES, SpeechCommands, one_second
+from wakeheads.data.augment import Augmentation, Augmenter, SpecAugment
 from wakeheads.errors import InputError, check_version
+from wakeheads.formats.documents import read_json
+from wakeheads.formats.torch_files import load_torch_file
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, UNWARPED, warp_set
-from wakeheads.io.documents import read_json
-from wakeheads.io.torch_files import load_torch_file
 from wakeheads.parallel import progress
-from wakeheads.training.augment import Augmentation, Augmenter, SpecAugment
 from wakeheads.training.examples import Batch, Examples, front_ends
 from wakeheads.training.job import set_cmvn
 from wakeheads.training.loop import FINAL, Plan, train_in_folder

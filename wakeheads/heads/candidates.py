@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeheads.backbones.frames import CLIP, END, FIRST, LAST, START, TIME, Frames
 from wakeheads.compiled import kernel
-from wakeheads.inference.frames import CLIP, END, FIRST, LAST, START, TIME, Frames
 
 DEFAULT_GATE = 0.1
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeheads.backbones.frames import END, START, Frames
 from wakeheads.compiled import inline, kernel
 from wakeheads.compiled.vector import (
     LANES,
@@ -20,7 +21,6 @@ from wakeheads.compiled.vector import (
     store,
 )
 from wakeheads.constants import MAX_CONTEXT
-from wakeheads.inference.frames import END, START, Frames
 
 BLOCKS = ("mean", "peak", "centre", "max", "std", "early", "middle", "late")
 VARIANTS = {

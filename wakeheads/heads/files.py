@@ -9,11 +9,11 @@ import numpy as np
 
 from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError, check_version
+from wakeheads.formats.origin import Origin
+from wakeheads.formats.scores import ONE
+from wakeheads.formats.torch_files import load_torch_file, save_torch_file
 from wakeheads.heads.features import ALL_VARIANTS, FITTED_VARIANTS, SCALARS, check_history
 from wakeheads.heads.head import Head
-from wakeheads.io.origin import Origin
-from wakeheads.io.scores import ONE
-from wakeheads.io.torch_files import load_torch_file, save_torch_file
 
 FORMAT_VERSION = 1
 _RECORD = ("loss_type", "select", "dev_frr", "dev_thr", "args")

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from wakeheads.backbones.engines.kernels import sigmoid
+from wakeheads.backbones.frames import Frames
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats, load, multiply_add, splat, total
 from wakeheads.errors import InputError
+from wakeheads.formats.origin import Origin
+from wakeheads.formats.scores import to_millionths
 from wakeheads.heads.features import FITTED_VARIANTS, Window, column_span, row_width, variant_columns, window_rows
-from wakeheads.inference.frames import Frames
-from wakeheads.inference.kernels import sigmoid
-from wakeheads.io.origin import Origin
-from wakeheads.io.scores import to_millionths
 
 CANDIDATES_AT_ONCE = 128  # Their rows stay in cache between the two kernels.
 

@@ -11,10 +11,10 @@ from msgspec import Meta, Struct, structs
 from wakeheads.compiled import kernel
 from wakeheads.compiled.vector import LANES, aligned_floats
 from wakeheads.errors import InputError
+from wakeheads.formats.pools import Pool
 from wakeheads.heads.epoch import LOSSES, STATE_ROWS, WEIGHTS, run_epoch
 from wakeheads.heads.features import column_span, variant_columns
 from wakeheads.heads.head import Head, HeadStack
-from wakeheads.io.pools import Pool
 
 SD_OFFSET = 1e-8
 

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wakeheads.io.scores import ONE
+from wakeheads.formats.scores import ONE
 from wakeheads.metrics.alarms import count_alarms, highest_over_budget
 
 FEWEST_MEASURABLE_ALARMS = 3  # No alarm in H hours only shows, at 95%, a rate under 3 / H.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wakeheads.io.scores import ONE
+from wakeheads.formats.scores import ONE
 from wakeheads.metrics.alarms import AlarmsAt
 from wakeheads.metrics.operating_points import Trials
 

@@ -9,10 +9,10 @@ import numpy as np
 from scipy import stats
 
 from wakeheads.backbones.config import Config
-from wakeheads.io.atomic import write_file
-from wakeheads.io.lists import leaks
-from wakeheads.io.work_folder import open_work_folder
-from wakeheads.markup import csv_table, latex_table, markdown_table
+from wakeheads.data.lists import leaks
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.markup import csv_table, latex_table, markdown_table
+from wakeheads.formats.work_folder import open_work_folder
 from wakeheads.phonemes.lexicon import Lexicon
 from wakeheads.phonemes.model import train_recogniser
 from wakeheads.phonemes.scoring import Scores, score_recogniser

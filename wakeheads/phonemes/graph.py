@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeheads.backbones.engines.text_keyword import BLANK, Trellis
 from wakeheads.compiled import kernel
-from wakeheads.inference.text_keyword import BLANK, Trellis
 
 Words = Sequence[Sequence[Sequence[int]]]  # words[word][variant] is a list of phoneme ids.
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from wakeheads.errors import InputError, needs_extra, some_of
-from wakeheads.io.text import read_lines
+from wakeheads.formats.text import read_lines
 
 CMUDICT = Path("cmudict")
 

@@ -9,12 +9,12 @@ from torch import Tensor, nn
 
 from wakeheads.backbones.checkpoint import Checkpoint, keyword_tensors
 from wakeheads.backbones.config import Config
+from wakeheads.data.keywords import canonical, format_dictionary
 from wakeheads.errors import InputError, check_version, some_of
-from wakeheads.io.atomic import atomic_folder, write_file
-from wakeheads.io.documents import read_json
-from wakeheads.io.keywords import canonical, format_dictionary
-from wakeheads.io.torch_files import save_torch_file
-from wakeheads.io.work_folder import fingerprint
+from wakeheads.formats.atomic import atomic_folder, write_file
+from wakeheads.formats.documents import read_json
+from wakeheads.formats.torch_files import save_torch_file
+from wakeheads.formats.work_folder import fingerprint
 from wakeheads.phonemes.graph import build_trellis, flatten
 from wakeheads.phonemes.gtc import gtc_loss
 from wakeheads.phonemes.lexicon import Lexicon, Pronunciation

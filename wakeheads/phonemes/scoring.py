@@ -9,11 +9,11 @@ import numpy as np
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
-from wakeheads.backbones.device import choose_device
+from wakeheads.backbones.engines.device import choose_device
+from wakeheads.backbones.engines.text_keyword import BLANK
+from wakeheads.backbones.frames import CLIP, FIRST, LAST, Frames
 from wakeheads.backbones.loader import build_engine
 from wakeheads.errors import InputError, needs_extra
-from wakeheads.inference.frames import CLIP, FIRST, LAST, Frames
-from wakeheads.inference.text_keyword import BLANK
 from wakeheads.phonemes.lexicon import Pronunciation
 from wakeheads.phonemes.model import read_description
 from wakeheads.phonemes.transcripts import Transcripts, read_references

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 
+from wakeheads.data.lists import DataList, Utterance
 from wakeheads.errors import InputError
-from wakeheads.io.lists import DataList, Utterance
-from wakeheads.io.text import read_lines
+from wakeheads.formats.text import read_lines
 from wakeheads.phonemes.lexicon import Lexicon, Pronunciation, without_stress
 
 log = logging.getLogger(__name__)

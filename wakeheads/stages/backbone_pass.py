@@ -8,10 +8,9 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from wakeheads.errors import InputError
-from wakeheads.inference.engine import NO_SAMPLES, Engine, Stream
-from wakeheads.inference.frames import Frames, Overlap, whole_clips
-from wakeheads.io.audio import (
+from wakeheads.backbones.engines.compiled import NO_SAMPLES, Engine, Stream
+from wakeheads.backbones.frames import Frames, Overlap, whole_clips
+from wakeheads.data.audio import (
     BadAudio,
     NothingReadable,
     Source,
@@ -22,7 +21,8 @@ from wakeheads.io.audio import (
     report_skipped,
     source_of,
 )
-from wakeheads.io.lists import DataList
+from wakeheads.data.lists import DataList
+from wakeheads.errors import InputError
 from wakeheads.parallel import progress, thread_map, worker_count
 
 TASK_CLIPS, TASK_SECONDS = 256, 600.0

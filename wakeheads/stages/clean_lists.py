@@ -4,10 +4,10 @@ import logging
 from contextlib import ExitStack
 from pathlib import Path
 
+from wakeheads.data.lists import DataList, read_keys
 from wakeheads.errors import InputError
-from wakeheads.io.atomic import atomic_file, refuse_to_overwrite
-from wakeheads.io.lists import DataList, read_keys
-from wakeheads.io.text import read_lines
+from wakeheads.formats.atomic import atomic_file, refuse_to_overwrite
+from wakeheads.formats.text import read_lines
 
 log = logging.getLogger(__name__)
 

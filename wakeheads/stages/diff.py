@@ -7,10 +7,10 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads.data.keywords import NEED_DICTIONARY, Dictionary
 from wakeheads.errors import InputError, some_of
-from wakeheads.io.keywords import NEED_DICTIONARY, Dictionary
-from wakeheads.io.scores import ONE, ScoreLines, read_scores
-from wakeheads.io.text import open_text, read_lines
+from wakeheads.formats.scores import ONE, ScoreLines, read_scores
+from wakeheads.formats.text import open_text, read_lines
 
 _STATS_LINE = re.compile(r"(\d+\.\d+)\s+(\d+\.\d+)\s+(\d+\.\d+)")
 

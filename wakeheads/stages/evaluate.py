@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads.constants import WINDOW_SHIFT
+from wakeheads.data.keywords import NEED_DICTIONARY, Keyword, positives
+from wakeheads.data.lists import DataList, contradicts
 from wakeheads.errors import InputError, some_of
-from wakeheads.io.keywords import NEED_DICTIONARY, Keyword, positives
-from wakeheads.io.lists import DataList, contradicts
-from wakeheads.io.scores import ScoreLines, cut_short, read_scores
+from wakeheads.formats.scores import ScoreLines, cut_short, read_scores
 from wakeheads.metrics.alarms import AlarmsAt, TopAlarms
 from wakeheads.metrics.operating_points import Trials, negative_hours
 
@@ -32,7 +32,7 @@ class Truth:
     def of(cls, data: DataList, keyword: Keyword) -> "Truth":
         seconds = np.array([utterance.duration for utterance in data.utterances], np.float64)
         if np.isnan(seconds).any():
-            from wakeheads.io.audio import durations  # Only then are the audio libraries worth loading.
+            from wakeheads.data.audio import durations  # Only then are the audio libraries worth loading.
 
             seconds = durations(data)
         truth = cls(data, keyword, positives(data, keyword), seconds)

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wakeheads.backbones.engines.compiled import CompiledEngine
 from wakeheads.errors import InputError
-from wakeheads.inference.engine import CompiledEngine
-from wakeheads.io.atomic import write_file
-from wakeheads.io.scores import ONE
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.scores import ONE
 from wakeheads.stages.score import gate_of, load_head_for
 from wakeheads.stream.detector_file import StoredHead, format_detector
 

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from wakeheads.backbones.frames import CLIP, Frames
+from wakeheads.data.keywords import Keyword, label_columns, positives
+from wakeheads.data.lists import DataList
+from wakeheads.formats.atomic import atomic_file, atomic_folder
+from wakeheads.formats.pools import PoolIndex, check_file_stems, file_stem, finish_packed, format_windows
 from wakeheads.heads.candidates import Picks, PoolRule
 from wakeheads.heads.features import Window, window_rows, windows
-from wakeheads.inference.frames import CLIP, Frames
-from wakeheads.io.atomic import atomic_file, atomic_folder
-from wakeheads.io.keywords import Keyword, label_columns, positives
-from wakeheads.io.lists import DataList
-from wakeheads.io.pools import PoolIndex, check_file_stems, file_stem, finish_packed, format_windows
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 
 if TYPE_CHECKING:

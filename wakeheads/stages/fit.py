@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
+from wakeheads.backbones.frames import Frames
 from wakeheads.constants import WINDOW_SHIFT
+from wakeheads.data.audio import UnreadableAudio, find_unreadable
+from wakeheads.data.keywords import Keyword, label_columns, positives
+from wakeheads.data.lists import DataList
+from wakeheads.data.recordings import Recordings
 from wakeheads.errors import InputError
-from wakeheads.fitting.copies import Copies, Kind
-from wakeheads.fitting.learner import Bags, Learner, Method
+from wakeheads.heads.fit.copies import Copies, Kind
+from wakeheads.heads.fit.learner import Bags, Learner, Method
 from wakeheads.heads.head import Head
-from wakeheads.inference.frames import Frames
-from wakeheads.io.audio import UnreadableAudio, find_unreadable
-from wakeheads.io.keywords import Keyword, label_columns, positives
-from wakeheads.io.lists import DataList
 from wakeheads.metrics.operating_points import OperatingPoint, alarm_budget
 from wakeheads.parallel import progress, thread_map
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.evaluate import Tally, Truth, read_trials
 from wakeheads.stages.score import scratch_scores
-from wakeheads.training.recordings import Recordings
 
 if TYPE_CHECKING:
     from wakeheads.backbones.loader import Backbone

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from wakeheads.backbones.engines.compiled import Engine
+from wakeheads.backbones.engines.kernels import sigmoid
+from wakeheads.backbones.frames import Frames, whole_clips
+from wakeheads.data.audio import Source, read_excerpt
+from wakeheads.formats.scores import to_millionths
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, warp_set
 from wakeheads.heads.features import Window
 from wakeheads.heads.head import HeadStack
-from wakeheads.inference.engine import Engine
-from wakeheads.inference.frames import Frames, whole_clips
-from wakeheads.inference.kernels import sigmoid
-from wakeheads.io.audio import Source, read_excerpt
-from wakeheads.io.scores import to_millionths
 
 LOWEST_FUSED = 0.01  # A fitted head's gate is far lower; those under this keep their score.
 MOST_FRAMES = 1000  # Candidates that share an excerpt span no more, which bounds memory.

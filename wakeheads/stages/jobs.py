@@ -5,9 +5,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from wakeheads.data.keywords import Dictionary
 from wakeheads.errors import InputError
-from wakeheads.io.documents import read_json
-from wakeheads.io.keywords import Dictionary
+from wakeheads.formats.documents import read_json
 from wakeheads.stages.score import ScoreFile
 
 

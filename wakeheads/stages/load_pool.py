@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads.backbones.frames import Frames, whole_clips
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
+from wakeheads.formats.origin import describe_origin
+from wakeheads.formats.pools import Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
 from wakeheads.heads.features import Window, row_width, window_rows
-from wakeheads.inference.frames import Frames, whole_clips
-from wakeheads.io.origin import describe_origin
-from wakeheads.io.pools import Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
 from wakeheads.parallel import progress
 
 FILES_AT_ONCE = 64

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from wakeheads.backbones.frames import CLIP, FIRST, LAST, Frames
+from wakeheads.data.audio import source_of
+from wakeheads.data.keywords import Keyword
+from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError
+from wakeheads.formats.atomic import refuse_to_overwrite
+from wakeheads.formats.origin import describe_origin
+from wakeheads.formats.score_writer import Batch, FileGroup, Scored, join_scored, write_scores
+from wakeheads.formats.scores import to_millionths
 from wakeheads.heads.candidates import DEFAULT_GATE, find_peaks
 from wakeheads.heads.features import span_of
 from wakeheads.heads.files import load_head
 from wakeheads.heads.head import Head, HeadStack
-from wakeheads.inference.frames import CLIP, FIRST, LAST, Frames
-from wakeheads.io.atomic import refuse_to_overwrite
-from wakeheads.io.audio import source_of
-from wakeheads.io.keywords import Keyword
-from wakeheads.io.lists import DataList
-from wakeheads.io.origin import describe_origin
-from wakeheads.io.score_writer import Batch, FileGroup, Scored, join_scored, write_scores
-from wakeheads.io.scores import to_millionths
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
 

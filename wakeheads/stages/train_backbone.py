@@ -6,8 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from wakeheads.backbones.config import Config
-from wakeheads.errors import InputError
-from wakeheads.io.keywords import (
+from wakeheads.data.keywords import (
     FILLER,
     Dictionary,
     Keyword,
@@ -16,7 +15,8 @@ from wakeheads.io.keywords import (
     label_columns,
     positives,
 )
-from wakeheads.io.lists import DataList
+from wakeheads.data.lists import DataList
+from wakeheads.errors import InputError
 from wakeheads.training.examples import Batch
 from wakeheads.training.job import Job, RunOptions
 from wakeheads.training.losses import max_pooling_loss

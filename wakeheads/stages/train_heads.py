@@ -8,14 +8,14 @@ from itertools import chain
 
 import numpy as np
 
+from wakeheads.data.audio import durations
+from wakeheads.data.keywords import Keyword, canonical, positives
+from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError
+from wakeheads.formats.origin import describe_origin
+from wakeheads.formats.pools import Pool, file_stem
 from wakeheads.heads.head import Head
 from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup, Training
-from wakeheads.io.audio import durations
-from wakeheads.io.keywords import Keyword, canonical, positives
-from wakeheads.io.lists import DataList
-from wakeheads.io.origin import describe_origin
-from wakeheads.io.pools import Pool, file_stem
 from wakeheads.metrics.operating_points import negative_hours
 from wakeheads.parallel import progress, worker_count
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wakeheads.backbones.engines.compiled import NO_SAMPLES
+from wakeheads.backbones.frames import Overlap
 from wakeheads.bundled import bundled
 from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE, WINDOW_SHIFT
+from wakeheads.formats.scores import ONE
 from wakeheads.heads.candidates import find_peaks
 from wakeheads.heads.features import span_of
 from wakeheads.heads.head import HeadStack
-from wakeheads.inference.engine import NO_SAMPLES
-from wakeheads.inference.frames import Overlap
-from wakeheads.io.scores import ONE
 from wakeheads.stream.detector_file import read_detector
 
 BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.

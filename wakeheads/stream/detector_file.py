@@ -9,14 +9,14 @@ import numpy as np
 import onnx
 from msgspec import Meta, Struct
 
+from wakeheads.backbones.engines.compiled import CompiledEngine
+from wakeheads.backbones.engines.layers import Layer, Operation, Relu, check_layers
+from wakeheads.backbones.engines.text_keyword import TextKeywords, Trellis
 from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.heads.features import check_history
 from wakeheads.heads.head import Head
-from wakeheads.inference.engine import CompiledEngine
-from wakeheads.inference.layers import Layer, Operation, Relu, check_layers
-from wakeheads.inference.text_keyword import TextKeywords, Trellis
 from wakeheads.stream.onnx_graph import build_model, tensor_names
 
 FORMAT_VERSION = 1

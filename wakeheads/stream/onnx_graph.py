@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from wakeheads.inference.layers import Layer, Operation, Relu
+from wakeheads.backbones.engines.layers import Layer, Operation, Relu
 
 OPSET, IR_VERSION = 17, 8
 

@@ -17,8 +17,8 @@ from wyoming.info import Attribution, Describe, Info, WakeModel, WakeProgram
 from wyoming.ping import Ping, Pong
 from wyoming.server import AsyncEventHandler, AsyncTcpServer
 
+from wakeheads.data.keywords import canonical
 from wakeheads.errors import InputError
-from wakeheads.io.keywords import canonical
 from wakeheads.stream.detector import Detection, Detector
 from wakeheads.stream.sources import PcmDecoder
 

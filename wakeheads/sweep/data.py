@@ -4,9 +4,9 @@ import os
 from functools import cached_property
 from pathlib import Path
 
-from wakeheads.io.corpora import read_corpus
-from wakeheads.io.lists import SPLITS, DataList, find_list, read_list
-from wakeheads.io.work_folder import WorkFolder, file_state, fingerprint
+from wakeheads.data.corpora import read_corpus
+from wakeheads.data.lists import SPLITS, DataList, find_list, read_list
+from wakeheads.formats.work_folder import WorkFolder, file_state, fingerprint
 
 LISTS = "lists"
 

@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads.backbones.loader import Backbone
+from wakeheads.data.keywords import Keyword
+from wakeheads.data.lists import DataList
+from wakeheads.formats.pools import Pool
 from wakeheads.heads.features import peak_column
 from wakeheads.heads.head import Head
-from wakeheads.io.keywords import Keyword
-from wakeheads.io.lists import DataList
-from wakeheads.io.pools import Pool
 from wakeheads.metrics.operating_points import alarm_budget
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.evaluate import Tally, Truth, read_trials

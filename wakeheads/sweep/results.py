@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from wakeheads.data.lists import DataList
 from wakeheads.errors import some_of
-from wakeheads.io.atomic import write_file
-from wakeheads.io.lists import DataList
-from wakeheads.markup import latex_table, markdown_table, markdown_text
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.markup import latex_table, markdown_table, markdown_text
 from wakeheads.metrics.operating_points import Trials, caveats
 from wakeheads.parallel import progress, thread_map
 from wakeheads.stages.clean_lists import removed_keys
@@ -57,7 +57,7 @@ def write_results(sweep: Sweep, levels: dict[str, set[str]]) -> str:
         for name, text in zip(step.outputs, texts, strict=False):
             write_file(sweep.work.path / name, text)
         if recipe.report:
-            from wakeheads.report.page import Shown, write_report  # Matplotlib is slow to import.
+            from wakeheads.sweep.report.page import Shown, write_report  # Matplotlib is slow to import.
 
             shown = [
                 Shown(str(s.keyword), f"{s.choice.variant} {s.choice.loss}".strip(), s.scores.path, t)

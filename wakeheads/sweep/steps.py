@@ -10,16 +10,16 @@ from pathlib import Path
 import msgspec
 
 from wakeheads.backbones.loader import Backbone
+from wakeheads.data.keywords import Keyword, positives
+from wakeheads.data.lists import leaks
 from wakeheads.errors import some_of
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.documents import read_json
+from wakeheads.formats.work_folder import Step, WorkFolder, fingerprint
 from wakeheads.heads.candidates import PoolRule
 from wakeheads.heads.files import save_head
 from wakeheads.heads.head import Head
 from wakeheads.heads.trainer import HeadChoice
-from wakeheads.io.atomic import write_file
-from wakeheads.io.documents import read_json
-from wakeheads.io.keywords import Keyword, positives
-from wakeheads.io.lists import leaks
-from wakeheads.io.work_folder import Step, WorkFolder, fingerprint
 from wakeheads.parallel import thread_map
 from wakeheads.stages.backbone_pass import PassOptions
 from wakeheads.stages.extract import extract_rows

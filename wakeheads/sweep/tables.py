@@ -4,10 +4,10 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from wakeheads.data.keywords import Keyword
+from wakeheads.formats.markup import Table, csv_table, spreadsheet_text
+from wakeheads.formats.scores import ONE
 from wakeheads.heads.trainer import HeadChoice
-from wakeheads.io.keywords import Keyword
-from wakeheads.io.scores import ONE
-from wakeheads.markup import Table, csv_table, spreadsheet_text
 from wakeheads.metrics.operating_points import OperatingPoint
 from wakeheads.stages.compare import HEADINGS, Assessment, pooled, statistics_cells
 

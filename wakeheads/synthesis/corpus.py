@@ -9,17 +9,17 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
+from wakeheads.data.augment import Augmentation, Augmenter, dither
+from wakeheads.data.corpora import Corpus
+from wakeheads.data.keywords import FILLER, canonical
+from wakeheads.data.lists import Utterance
 from wakeheads.errors import InputError
-from wakeheads.io.atomic import atomic_folder
-from wakeheads.io.corpora import Corpus
-from wakeheads.io.keywords import FILLER, canonical
-from wakeheads.io.lists import Utterance
-from wakeheads.io.text import read_lines
+from wakeheads.formats.atomic import atomic_folder
+from wakeheads.formats.text import read_lines
 from wakeheads.parallel import progress
 from wakeheads.synthesis.near_misses import contains, near_miss, sounds
 from wakeheads.synthesis.sentences import random_sentence
 from wakeheads.synthesis.voices import RATE, Voice, choose_voice, load_voices
-from wakeheads.training.augment import Augmentation, Augmenter, dither
 
 SPLIT_CYCLE = ("train", "dev", "test", "train", "test", "train", "train", "train", "dev", "test")
 SENTENCES_PER_TAKE = 2

@@ -9,11 +9,11 @@ import torch
 from torch import Tensor
 
 from wakeheads.backbones.clips import Clips
+from wakeheads.data.augment import Augmenter, Random, dither
+from wakeheads.data.recordings import Recordings
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.frontend.warps import UNWARPED, WarpFamily, warp_set
-from wakeheads.training.augment import Augmenter, Random, dither
-from wakeheads.training.recordings import Recordings
 
 CLIPS_PER_TASK = 16
 CMVN_CLIPS = 20_000

@@ -15,14 +15,14 @@ from msgspec import Struct, field, structs
 
 from wakeheads.backbones.config import Config
 from wakeheads.backbones.modules import GlobalCmvn, KwsModel
+from wakeheads.data.augment import Augmentation, Augmenter, Sounds
+from wakeheads.data.lists import DataList
+from wakeheads.data.recordings import Recordings, read_sounds
 from wakeheads.errors import InputError
+from wakeheads.formats.documents import convert
 from wakeheads.frontend.warps import WarpFamily
-from wakeheads.io.documents import convert
-from wakeheads.io.lists import DataList
-from wakeheads.training.augment import Augmentation, Augmenter, Sounds
 from wakeheads.training.examples import Examples, front_ends
 from wakeheads.training.loop import Loss, Plan, Positive, train_in_folder
-from wakeheads.training.recordings import Recordings, read_sounds
 
 log = logging.getLogger(__name__)
 

@@ -16,9 +16,9 @@ from msgspec import Meta, Struct, structs
 from torch import Tensor, nn
 
 from wakeheads.errors import InputError, check_version
-from wakeheads.io.atomic import write_file
-from wakeheads.io.torch_files import load_torch_file, save_torch_file
-from wakeheads.io.work_folder import fingerprint, open_work_folder
+from wakeheads.formats.atomic import write_file
+from wakeheads.formats.torch_files import load_torch_file, save_torch_file
+from wakeheads.formats.work_folder import fingerprint, open_work_folder
 from wakeheads.parallel import in_order, progress, worker_count
 from wakeheads.training.examples import Batch, Examples
 from wakeheads.training.team import Team, join_team

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import distributed, nn
 
-from wakeheads.backbones.device import choose_device
+from wakeheads.backbones.engines.device import choose_device
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,65 @@
+"""A layer list laid out for the compiled interpreter."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from wakeheads.backbones.engines.kernels import STEP, TILE, run_layers
+from wakeheads.backbones.engines.layers import Layer, Operation
+from wakeheads.compiled.matmul import to_panels
+from wakeheads.compiled.vector import aligned_floats, pad_columns, padded
+
+# Weight decay leaves denormals in dead channels, and some processors take a hundred cycles for each.
+NEGLIGIBLE_WEIGHT = 1e-20
+
+
+class Network:
+    """Features to logits and hidden states. Holds no state, so threads can share it."""
+
+    def __init__(self, layers: Sequence[Layer]) -> None:
+        self.layers = list(layers)
+        self.hidden_dim, self.outputs = layers[-1].inputs, layers[-1].outputs
+        widths = [padded(layers[0].inputs), *(padded(layer.outputs) for layer in layers)]
+        headroom = max(layer.cached_frames * widths[layer.source] for layer in layers)
+        slot_size = headroom + TILE * max(widths)
+        places = [headroom + slot * slot_size for slot in _assign_slots(layers)]
+
+        steps, parts = [], []
+        used = self._cache_size = 0
+        for index, layer in enumerate(layers):
+            weight = pad_columns(layer.weight)
+            if layer.operation != Operation.DEPTHWISE:
+                weight = to_panels(weight.reshape(-1, weight.shape[-1]))
+            parts += [weight.ravel(), pad_columns(layer.bias)]
+            skip = places[layer.skip] if layer.skip >= 0 else -1
+            wiring = (layer.operation, places[layer.source], places[index + 1], skip, layer.relu)
+            shape = (layer.inputs, widths[layer.source], widths[index + 1], len(layer.weight), layer.dilation)
+            steps.append((*wiring, *shape, used, used + weight.size, self._cache_size))
+            used += weight.size + parts[-1].size
+            self._cache_size += layer.cached_frames * padded(layer.inputs)
+        parameters = np.concatenate(parts, out=aligned_floats(used))
+        parameters[np.abs(parameters) < NEGLIGIBLE_WEIGHT] = 0
+        self._program = (np.array(steps, STEP), parameters, max(places) + TILE * max(widths), self.outputs)
+
+    def new_cache(self) -> np.ndarray:
+        """The state before a stream's first frame."""
+        cache = aligned_floats(self._cache_size)
+        cache[:] = 0
+        return cache
+
+    def run(self, features: np.ndarray, counts: np.ndarray, cache: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(frames, outputs) logits and (frames, padded H) hidden states of clips laid end to end.
+
+        The first clip continues from `cache`, and the last leaves its state there.
+        """
+        return run_layers(features, counts, cache, *self._program)
+
+
+def _assign_slots(layers: Sequence[Layer]) -> list[int]:
+    """A scratch slot for each value, reused once no later layer reads it."""
+    last_read = {value: index for index, layer in enumerate(layers) for value in (layer.source, layer.skip)}
+    slots = [0]
+    for index in range(len(layers)):
+        taken = {slot for value, slot in enumerate(slots) if last_read.get(value, -1) >= index}
+        slots.append(min(set(range(len(taken) + 1)) - taken))
+    return slots

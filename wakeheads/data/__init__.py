@@ -1,0 +1,1 @@
+"""Audio, lists, keywords, corpora and their splits; augmentation and test conditions."""

@@ -1,0 +1,127 @@
+"""Audio that is read again and again: checked once, and kept in memory if it is small."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from wakeheads.data.audio import (
+    BadAudio,
+    NothingReadable,
+    Source,
+    UnreadableAudio,
+    describe,
+    read_audio,
+    read_blocks,
+    report_skipped,
+    source_of,
+)
+from wakeheads.data.augment import Random, Sounds
+from wakeheads.data.corpora import audio_files
+from wakeheads.data.lists import DataList, Utterance, read_list
+from wakeheads.errors import InputError
+from wakeheads.formats.work_folder import file_state, fingerprint
+from wakeheads.parallel import progress, thread_map
+
+CACHE_SAMPLES = 2**29  # 2 GB, or nine hours.
+MAX_WHOLE_SECONDS = 120
+
+
+class Recordings:
+    """A list's clips. `owners` gives each clip's utterance, of which a long one may have several."""
+
+    def __init__(
+        self,
+        data: DataList,
+        rate: int,
+        workers: int = 0,
+        skip_unreadable: bool = False,
+        may_cut: np.ndarray | None = None,
+        longest: float = 20.0,
+    ) -> None:
+        """Utterances marked in `may_cut` are cut into clips of at most `longest` seconds."""
+        self.data, self.rate = data, rate
+        self._clips: list[np.ndarray | Source] = []
+        sizes, owners, problems, cached = [], [], {}, 0
+        with progress(f"read {data.path.name}", len(data), "clip") as bar:
+            groups = (data.utterances[i : i + 32] for i in range(0, len(data), 32))
+            decoded = (found for group in thread_map(self._decode, groups, workers) for found in group)
+            for owner, (utterance, (source, samples, size)) in enumerate(zip(data.utterances, decoded, strict=True)):
+                bar.update()
+                if isinstance(samples, BadAudio):
+                    problems[utterance.key] = describe(data, utterance, samples)
+                    continue
+                pieces = max(-(-size // int(longest * rate)), 1) if may_cut is not None and may_cut[owner] else 1
+                if size > pieces * MAX_WHOLE_SECONDS * rate:
+                    raise InputError(
+                        f"{data.where(utterance)}: is over {MAX_WHOLE_SECONDS} s; mark its part with `start` and `end`"
+                    )
+                for start, end in pairwise(np.linspace(0, size, pieces + 1).astype(int).tolist()):
+                    cached += end - start
+                    if samples is not None and cached <= CACHE_SAMPLES:
+                        self._clips.append(samples[start:end])
+                    else:
+                        times = ((source.start or 0) + at / rate for at in (start, end))
+                        self._clips.append(Source(source.path, *times) if pieces > 1 else source)
+                    sizes.append(end - start)
+                    owners.append(owner)
+        if problems and not skip_unreadable:
+            raise UnreadableAudio(list(problems.values()))
+        if not owners:
+            raise NothingReadable(problems)
+        report_skipped(problems.values())
+        self.sizes, self.owners, self.skipped = np.array(sizes), np.array(owners), problems
+        self._cached_clips = np.searchsorted(np.cumsum(sizes), CACHE_SAMPLES)
+
+    def _decode(self, utterances: Sequence[Utterance]) -> list[tuple[Source, np.ndarray | BadAudio | None, int]]:
+        """Each one's source, its samples if they are one block, and its size."""
+        found: list[tuple[Source, np.ndarray | BadAudio | None, int]] = []
+        for utterance in utterances:
+            source = source_of(self.data, utterance)
+            try:
+                blocks = read_blocks(source, self.rate)
+                first, rest = next(blocks), sum(map(len, blocks))
+                found.append((source, None if rest else first, len(first) + rest))
+            except BadAudio as reason:
+                found.append((source, reason, 0))
+        return found
+
+    def __len__(self) -> int:
+        return len(self._clips)
+
+    def __getitem__(self, clip: int) -> np.ndarray:
+        if not isinstance(stored := self._clips[clip], Source):
+            return stored
+        try:
+            samples = read_audio(stored, self.rate)
+        except BadAudio as reason:
+            raise UnreadableAudio([describe(self.data, self.data.utterances[self.owners[clip]], reason)]) from None
+        if clip < self._cached_clips:
+            self._clips[clip] = samples
+        return samples
+
+    def fingerprint(self) -> str:
+        utterances = self.data.utterances
+        states = [(u.key, u.txt, u.start, u.end, file_state(self.data.audio_path(u))) for u in utterances]
+        return fingerprint(states, self.sizes.tolist())
+
+    def sounds(self, allowed: np.ndarray | None = None) -> Sounds | None:
+        """Draws from the clips marked in `allowed`, or from all."""
+        clips = np.flatnonzero((self.sizes > 0) & (True if allowed is None else allowed))
+
+        def draw(random: Random) -> np.ndarray:
+            return self[clips[random.integers(len(clips))]]
+
+        return draw if len(clips) else None
+
+
+def read_sounds(path: Path, rate: int) -> Recordings:
+    """Noises or room responses, from a list or a folder of audio."""
+    if path.is_dir():
+        data = DataList(path, [Utterance(str(i), wav=str(file.resolve())) for i, file in enumerate(audio_files(path))])
+        if not data:
+            raise InputError(f"{path}: has no audio files; name a folder or a list of some")
+    else:
+        data = read_list(path)
+    return Recordings(data, rate, may_cut=np.ones(len(data), bool))

@@ -1,1 +1,0 @@
-"""Running a frozen backbone on the CPU without torch."""
