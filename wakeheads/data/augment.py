@@ -1,24 +1,19 @@
 """Random changes to a clip's samples and features."""
 
-from collections.abc import Callable
-from functools import cache
 from typing import Annotated
 
 import numpy as np
-import soxr
 from msgspec import Meta, Struct, field
-from scipy import signal
 
 from wakeheads.constants import INT16_STEP
+from wakeheads.data.conditions import Sounds, change_speed, reverberate
+from wakeheads.data.sounds import Random, coloured_noise, excerpt, power, synthetic_room, white_noise
 
-Random = np.random.Generator
-Sounds = Callable[[Random], np.ndarray]  # Draws a recording.
 Share = Annotated[float, Meta(ge=0, le=1)]
 Count = Annotated[int, Meta(ge=0, le=10_000)]
 Speed = Annotated[float, Meta(ge=0.5, le=2)]
 
 WEKWS_SPEEDS = (0.9, 1.0, 1.1)
-NOISE_TABLE_SIZE = 2**20
 
 
 class SpecAugment(Struct, frozen=True):
@@ -49,62 +44,14 @@ class Augmentation(Struct, frozen=True):
     lead_in_prob: Share = 0.0
 
 
-@cache
-def _noise_table(colour: float) -> np.ndarray:
-    """Unit-power noise whose power falls as 1 / f^colour. Slices of it cost nothing; fresh noise would."""
-    spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(NOISE_TABLE_SIZE))
-    frequency = np.linspace(0, 1, len(spectrum))
-    noise = np.fft.irfft(spectrum / np.maximum(frequency, 0.005) ** (colour / 2))
-    return (noise / noise.std()).astype(np.float32)
-
-
-def excerpt(sound: np.ndarray, length: int, random: Random) -> np.ndarray:
-    """A random stretch, looped if the sound is too short."""
-    if len(sound) < length:
-        sound = np.resize(sound, length + len(sound))
-    start = random.integers(len(sound) - length + 1)
-    return sound[start : start + length]
-
-
-def coloured_noise(random: Random) -> np.ndarray:
-    return _noise_table(int(random.integers(5)) / 2)
-
-
-def synthetic_room(random: Random, rate: int) -> np.ndarray:
-    """A direct path and a tail of noise that decays by 60 dB in 0.1 to 0.7 s."""
-    length = int(random.uniform(0.1, 0.7) * rate * 2 / 3)  # Cut at -40 dB.
-    response = excerpt(_noise_table(0.5), length, random) * np.logspace(0, -2, length, dtype=np.float32)
-    response *= 10 ** (random.uniform(-12, 3) / 20) / np.sqrt(_power(response) * length)
-    response[0] = 1
-    return response
-
-
-def _power(samples: np.ndarray) -> float:
-    return float(np.einsum("i,i", samples, samples)) / max(len(samples), 1) + 1e-12  # BLAS would start threads.
-
-
-def change_speed(samples: np.ndarray, speed: float) -> np.ndarray:
-    """Plays faster, so higher too."""
-    return samples if speed == 1 else soxr.resample(samples, speed, 1, quality="QQ")
-
-
-def reverberate(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
-    """Keeps the clip's length, timing and power."""
-    if not len(samples) or not len(response):
-        return samples
-    delay = int(np.abs(response).argmax())
-    wet = signal.fftconvolve(samples, response)[delay : delay + len(samples)]
-    return wet * (_power(samples) / _power(wet)) ** 0.5
-
-
 def add_noise(samples: np.ndarray, sound: np.ndarray, snr_db: float, random: Random) -> np.ndarray:
     noise = excerpt(sound, len(samples), random)
-    return samples + noise * (_power(samples) / _power(noise) / 10 ** (snr_db / 10)) ** 0.5
+    return samples + noise * (power(samples) / power(noise) / 10 ** (snr_db / 10)) ** 0.5
 
 
 def dither(samples: np.ndarray, amount: float, random: Random) -> np.ndarray:
     """`amount` is in 16-bit steps. It is added once to the signal, where Kaldi adds it to each frame."""
-    return samples + excerpt(_noise_table(0), len(samples), random) * (amount * INT16_STEP) if amount else samples
+    return samples + white_noise(len(samples), random) * (amount * INT16_STEP) if amount else samples
 
 
 class Augmenter:
@@ -134,7 +81,7 @@ class Augmenter:
             before = self.others(random)[-int(random.uniform(0.1, 1.5) * self.rate) :]
             samples, lead_in = np.concatenate([before, samples]), len(before)
         if random.random() < settings.reverb_prob:
-            samples = reverberate(samples, self.rooms(random) if self.rooms else synthetic_room(random, self.rate))
+            samples = reverberate(samples, self.rooms(random) if self.rooms else self._room(random))
         if random.random() < settings.noise_prob:
             snr_db = random.uniform(*settings.snr_db)
             if self.others and not self.noises and random.random() < 0.5:
@@ -144,3 +91,6 @@ class Augmenter:
         if any(settings.gain_db):
             samples = np.clip(samples * 10 ** (random.uniform(*settings.gain_db) / 20), -1, 1)
         return samples, lead_in
+
+    def _room(self, random: Random) -> np.ndarray:
+        return synthetic_room(random, self.rate, seconds=random.uniform(0.1, 0.7), tail_db=random.uniform(-12, 3))
