@@ -10,10 +10,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from wakeheads.errors import InputError
+from wakeheads.formats.atomic import atomic_file
 from wakeheads.formats.text import read_line_blocks
 
 ONE = 1_000_000
@@ -26,6 +28,27 @@ _SPACE, _POINT, _ZERO = b" .0"
 def to_millionths(scores: np.ndarray) -> np.ndarray:
     """Rounds as `%.6f` does: a float32 times a million is exact in float64."""
     return np.rint(np.multiply(scores, ONE, dtype=np.float64)).astype(np.int32)
+
+
+class CandidateScores(NamedTuple):
+    """A head's score file as arrays, which a sweep keeps beside the text so as not to read that again.
+
+    Each candidate has its clip's place in the list, its frame, its logit, and its score as the text has it.
+    """
+
+    clips: np.ndarray
+    frames: np.ndarray
+    logits: np.ndarray
+    millionths: np.ndarray
+
+    def save(self, path: Path) -> None:
+        with atomic_file(path) as partial, partial.open("wb") as file:
+            np.savez(file, **self._asdict())
+
+    @classmethod
+    def load(cls, path: Path) -> "CandidateScores":
+        with np.load(path) as arrays:
+            return cls(**arrays)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from wakeheads import metrics
 from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.data.keywords import NEED_DICTIONARY, Keyword, positives
 from wakeheads.data.lists import DataList, contradicts
@@ -43,6 +44,14 @@ class Truth:
     @property
     def hours(self) -> float:
         return negative_hours(self.seconds, self.is_positive)
+
+    def trials(
+        self, clips: np.ndarray, frames: np.ndarray, scores: np.ndarray, window_shift: int = WINDOW_SHIFT
+    ) -> metrics.Trials:
+        """From each candidate's place in the list, its frame, and its score or logit."""
+        return metrics.Trials.from_candidates(
+            clips, frames, scores, is_positive=self.is_positive, seconds=self.seconds, window_shift=window_shift
+        )
 
     @cached_property
     def places(self) -> dict[str, int]:
