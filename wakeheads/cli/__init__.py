@@ -5,7 +5,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from wakeheads.cli import backbones, commands, heads, live, phonemes, pipeline, sweeps
+from wakeheads.cli import backbones, commands, evaluation, heads, live, phonemes, pipeline, sweeps
 from wakeheads.cli.arguments import Parser
 from wakeheads.errors import InputError
 
@@ -16,7 +16,7 @@ HEAP_BYTES = 2**24
 def build_parser() -> Parser:
     parser = Parser(prog="wakeheads", description="Heads that make wake-word detectors miss less.")
     registry = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (sweeps, pipeline, heads, backbones, live, commands, phonemes):
+    for group in (sweeps, pipeline, evaluation, heads, backbones, live, commands, phonemes):
         group.add_commands(registry)
     return parser
 

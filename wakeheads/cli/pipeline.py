@@ -1,6 +1,5 @@
 """The paper's stages, one at a time."""
 
-import sys
 from typing import Any
 
 from wakeheads.bundled import bundled
@@ -13,14 +12,11 @@ from wakeheads.cli.arguments import (
     Arguments,
     add_checkpoint,
     add_command,
-    add_dictionary,
     add_pass,
-    add_skip_unreadable,
     backbone_of,
     pass_options,
     ranged,
 )
-from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.errors import InputError
 
 
@@ -67,32 +63,10 @@ def add_commands(commands: Any) -> None:
     parser.number("--expected_utts", POSITIVE, None, "stop unless the list has this many utterances")
     add_pass(parser)
 
-    parser = add_command(commands, "evaluate", evaluate, "frr_at_fa_exact")
-    parser.path("--score_file", "ours or wekws's", True)
-    add_counting(parser)
-    parser.path("--stats_file", "also write what wekws's compute_det.py writes")
-    parser.number("--step", ranged(float, 1e-6, 1), 0.01, "the stats file's threshold step")
-
     parser = add_command(commands, "clean-lists", clean_lists, "make_clean_lists")
     parser.path("--test_list", "the full test list", True)
     parser.path("--keys_dir", "holds removed_bad.txt, removed_ultra.txt and removed_vh.txt (default: the paper's)")
     parser.path("--out_dir", "the folder for the three lists", True)
-
-    parser = add_command(commands, "diff", diff)
-    parser.path("a", "a score file or a stats file")
-    parser.path("b", "another of the same kind")
-    parser.number("--tolerance", ranged(float, 0), 1e-4, "the largest difference that passes")
-    add_dictionary(parser)
-
-
-def add_counting(parser: Any) -> None:
-    parser.path("--test_data", "the list with labels and durations", True)
-    parser.add_argument("--keyword", required=True, help="by name, however spelled, or by column")
-    add_dictionary(parser)
-    parser.number("--fa_target", RATE, 1.0, "false alarms allowed per hour")
-    parser.number("--window_shift", POSITIVE, WINDOW_SHIFT, "frames to jump after an alarm")
-    parser.number("--frame_shift", ranged(float, 1, 200), 10, "milliseconds per score, to check durations by")
-    add_skip_unreadable(parser)
 
 
 def extract(arguments: Arguments) -> None:
@@ -154,43 +128,6 @@ def score(arguments: Arguments) -> None:
     print(f"{len(files)} score file(s) of {len(data) - len(skipped)} utterances")
 
 
-def truth_of(arguments: Arguments, list_path: Any) -> Any:
-    from wakeheads.data.keywords import find_dictionary
-    from wakeheads.data.lists import read_list
-    from wakeheads.stages.evaluate import Truth
-
-    data = read_list(list_path)
-    keyword = find_dictionary(arguments.dict).or_implied_by(data).lookup(arguments.keyword)
-    if arguments.skip_unreadable:
-        from wakeheads.data.audio import without_unreadable
-
-        data = without_unreadable(data)
-    return Truth.of(data, keyword)
-
-
-def evaluate(arguments: Arguments) -> None:
-    """Print the exact false-reject rate at a false-alarm budget. The last line is the paper's."""
-    from wakeheads.formats.atomic import refuse_to_overwrite, write_file
-    from wakeheads.metrics.operating_points import alarm_budget, caveats
-    from wakeheads.metrics.stats_file import SteppedAlarms
-    from wakeheads.stages.evaluate import Tally, read_trials
-
-    refuse_to_overwrite(arguments.stats_file, arguments.score_file, arguments.test_data)
-    truth, target = truth_of(arguments, arguments.test_data), arguments.fa_target
-    stepped = SteppedAlarms(arguments.step, arguments.window_shift) if arguments.stats_file else None
-    tally = Tally(
-        truth, alarm_budget(target, truth.hours), arguments.window_shift, arguments.frame_shift / 1000, stepped
-    )
-    [trials] = read_trials(arguments.score_file, [tally])
-    if stepped:
-        write_file(arguments.stats_file, stepped.format(trials))
-    point = trials.paper(target)
-    print(f"positives {point.positives}, fillers {len(truth.data) - point.positives}, hours {point.hours:.4f}")
-    for note in caveats(point, target):
-        print(f"note: {note}")
-    print(f"tight: {trials.tight(target)}\n{point}")
-
-
 def clean_lists(arguments: Arguments) -> None:
     """Write the test list without the audited keys, at each of three cleaning levels."""
     from wakeheads.data.lists import read_list
@@ -199,15 +136,3 @@ def clean_lists(arguments: Arguments) -> None:
     keys_dir = arguments.keys_dir or bundled("audit_lists")
     for path, count in make_clean_lists(read_list(arguments.test_list), keys_dir, arguments.out_dir).items():
         print(f"{path}: {count} utterances")
-
-
-def diff(arguments: Arguments) -> None:
-    """Compare two score files or two stats files; exit with 1 past the tolerance."""
-    from wakeheads.data.keywords import find_dictionary
-    from wakeheads.stages import diff as stage
-
-    found = stage.diff(arguments.a, arguments.b, find_dictionary(arguments.dict))
-    worst = f"the largest difference is {found.worst:.6f} at {found.where}" if found.where else "no values differ"
-    print(*found.notes, *found.mismatches, f"{found.compared} line(s) compared; {worst}", sep="\n")
-    if found.mismatches or found.worst > arguments.tolerance:
-        sys.exit(1)
