@@ -36,13 +36,19 @@ class Recipe(Struct, forbid_unknown_fields=True):
     window_shift: Positive = WINDOW_SHIFT
     audit_lists: Path | None = None
     fit: bool = False
+    by: list[str] = []
     report: bool = True
+    curves: list[str] = []
     note: str = ""
 
     def __post_init__(self) -> None:
         for values in (self.variants, self.losses, self.seeds, list(self.keywords.values())):
             if len(set(values)) != len(values):
                 raise ValueError(f"{values} holds a value twice")
+
+    @property
+    def budgets(self) -> list[float]:
+        return [self.fa_target]
 
     def choices(self) -> list[HeadChoice]:
         return [
