@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from wakeheads.data.audio import BadAudio, Source, UnreadableAudio, header_seconds, report_skipped
+from wakeheads.data.audio import BadAudio, Source, UnreadableAudio, audio_seconds, report_skipped
 from wakeheads.data.keywords import FILLER, canonical, format_dictionary
 from wakeheads.data.lists import SPLITS, Utterance, format_list
 from wakeheads.errors import InputError
@@ -44,7 +44,7 @@ class Corpus:
             for split, utterances in self.splits.items():
                 for utterance in utterances:
                     try:
-                        utterance.duration = header_seconds(Source(utterance.wav or ""))
+                        utterance.duration = audio_seconds(Source(utterance.wav or ""))
                     except BadAudio as reason:
                         problems.append(f"{utterance.wav} ({reason})")
                     bar.update()

@@ -1,0 +1,60 @@
+"""Files of plain samples, such as most WAV files, through libsndfile."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+import soundfile
+
+from wakeheads.data.bad_audio import CUT_SHORT, BadAudio
+
+# The first bytes of WAV in its four forms, AIFF, AU, CAF and NIST SPHERE.
+SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd", b"caff", b"NIST")
+PLAIN_SUBTYPES = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
+STREAMED_WAV_SIZE = 0x7FFF0000  # Writers to a pipe declare about 2 or 4 GiB.
+
+# libsndfile plays what there is of a cut file, and says so only in its log.
+_DECLARED_SIZE = re.compile(r"(?:data|SSND) : (\d+) \(should be")
+
+
+class PcmFile:
+    def __init__(self, file: soundfile.SoundFile) -> None:
+        self._file = file
+        self.rate: int = file.samplerate
+        self.channels: int = file.channels
+        self.length: int = file.frames
+
+    def close(self) -> None:
+        self._file.close()
+
+    def read(self, first: int, last: int | None, size: int) -> Iterator[np.ndarray]:
+        """Frames `first:last`, as (frames, channels) blocks of `size`. 16-bit samples stay integers."""
+        last = self.length if last is None else min(last, self.length)
+        # libsndfile's own conversion to floats gives the same numbers, a few kilobytes at a time.
+        dtype = "int16" if self._file.subtype == "PCM_16" else "float32"
+        if 0 < first < last:
+            self._file.seek(first)
+        for start in range(first, last, size):
+            block = np.empty((min(size, last - start), self.channels), dtype)
+            if self._file.buffer_read_into(block, dtype) < len(block):
+                raise BadAudio(CUT_SHORT)
+            yield block
+
+
+def open_pcm(path: str) -> PcmFile | None:
+    """None if the file holds anything else."""
+    with open(path, "rb", buffering=0) as raw:
+        if raw.read(4) not in SIGNATURES:
+            return None
+    try:
+        file = soundfile.SoundFile(path)
+    except (soundfile.LibsndfileError, TypeError):  # The second is for a name that ends in .raw.
+        return None
+    declared = _DECLARED_SIZE.search(file.extra_info)
+    is_cut = declared and int(declared[1]) < STREAMED_WAV_SIZE
+    if file.subtype.startswith(PLAIN_SUBTYPES) and not is_cut:
+        return PcmFile(file)
+    file.close()
+    if is_cut:
+        raise BadAudio(CUT_SHORT)
+    return None

@@ -1,0 +1,108 @@
+"""Finding the takes in a recording of someone who says a phrase several times, with pauses between."""
+
+from itertools import pairwise
+
+import numpy as np
+
+Span = tuple[int, int]
+
+HOP_SECONDS = 0.01
+VOICE_HZ = (200, 4000)  # Hum and rumble lie below.
+HOPS_PER_BLOCK = 4096
+SMOOTHING_HOPS = 5
+
+MIN_CONTRAST_DB = 6  # Less than this between the room and the loudest sound is no speech.
+SPEECH_RANGE_DB = 30  # Sound this far under the takes is breath, echo or the room.
+TAKE_RANGE_DB = 15  # How much softer than the louder takes one may be.
+SHORTEST_SOUND, SHORTEST_TAKE, LONGEST_TAKE = 8, 20, 400  # In hops. A click is shorter than the first.
+ALWAYS_INSIDE, NEVER_INSIDE = 25, 80  # In hops: the pauses between these may or may not part two takes.
+LIKENESS_TOLERANCE = 0.1
+
+
+def find_takes(samples: np.ndarray, rate: int) -> list[Span]:
+    """The first and last-plus-one sample of each take. There are none in silence or steady noise.
+
+    A pause may be inside the phrase or between two takes. Takes are alike in length, so we part
+    the recording at the pauses that make them most so.
+    """
+    hop = round(HOP_SECONDS * rate)
+    levels = _levels(samples, rate, hop)
+    sounds = _sounds(levels)
+    if not sounds:
+        return []
+    pauses = {after[0] - before[1] for before, after in pairwise(sounds)}
+    limits = sorted({ALWAYS_INSIDE, *(pause for pause in pauses if ALWAYS_INSIDE < pause <= NEVER_INSIDE)})
+    options = [_like_takes(_joined(sounds, longest_pause), levels) for longest_pause in limits]
+    plausible = [takes for takes in options if takes and max(_lengths(takes)) <= LONGEST_TAKE]
+    if not plausible:
+        return [(start * hop, end * hop) for start, end in options[-1]]
+    unlikeness = [float(np.std(np.log(_lengths(takes)))) for takes in plausible]
+    good = [
+        takes for takes, own in zip(plausible, unlikeness, strict=True) if own <= min(unlikeness) + LIKENESS_TOLERANCE
+    ]
+    return [(start * hop, end * hop) for start, end in good[-1]]
+
+
+def cut_takes(samples: np.ndarray, rate: int, margin: float = 0.5) -> list[Span]:
+    """Each take with up to `margin` seconds on either side. No two overlap."""
+    takes = find_takes(samples, rate)
+    borders = [0, *((before[1] + after[0]) // 2 for before, after in pairwise(takes)), len(samples)]
+    extra = round(margin * rate)
+    return [
+        (max(start - extra, borders[number]), min(end + extra, borders[number + 1]))
+        for number, (start, end) in enumerate(takes)
+    ]
+
+
+def _levels(samples: np.ndarray, rate: int, hop: int) -> np.ndarray:
+    """Each hop's power in the voice's band, in dB. Exact silence is minus infinity."""
+    if len(samples) < (SMOOTHING_HOPS + 2) * hop:
+        return np.zeros(0)
+    frames = np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop]
+    window = np.hanning(2 * hop).astype(np.float32)
+    band = slice(*np.searchsorted(np.fft.rfftfreq(2 * hop, 1 / rate), VOICE_HZ))
+    powers = []
+    for start in range(0, len(frames), HOPS_PER_BLOCK):
+        spectra = np.fft.rfft(frames[start : start + HOPS_PER_BLOCK] * window)[:, band]
+        powers.append((np.abs(spectra) ** 2).sum(axis=1))
+    with np.errstate(divide="ignore"):
+        return 10 * np.log10(np.convolve(np.concatenate(powers), np.ones(SMOOTHING_HOPS), "same"))
+
+
+def _sounds(levels: np.ndarray) -> list[Span]:
+    """The runs of hops that stand out from the room."""
+    heard = levels[np.isfinite(levels)]
+    if len(heard) < SHORTEST_TAKE:
+        return []
+    room = np.percentile(heard, 10)
+    loud = np.sort(heard)[-SHORTEST_SOUND]
+    if loud - room < MIN_CONTRAST_DB:
+        return []
+    speech = np.percentile(heard[heard > room + MIN_CONTRAST_DB / 2], 90)
+    threshold = max(room + max((speech - room) / 3, MIN_CONTRAST_DB / 2), speech - SPEECH_RANGE_DB)
+    edges = np.flatnonzero(np.diff(levels > threshold, prepend=False, append=False)).reshape(-1, 2)
+    return [(start, end) for start, end in edges.tolist() if end - start >= SHORTEST_SOUND]
+
+
+def _joined(sounds: list[Span], longest_pause: int) -> list[Span]:
+    joined = sounds[:1]
+    for start, end in sounds[1:]:
+        if start - joined[-1][1] <= longest_pause:
+            joined[-1] = (joined[-1][0], end)
+        else:
+            joined.append((start, end))
+    return joined
+
+
+def _lengths(spans: list[Span]) -> list[int]:
+    return [end - start for start, end in spans]
+
+
+def _like_takes(spans: list[Span], levels: np.ndarray) -> list[Span]:
+    """Without the knocks and breaths: what is too short to be a take, or much softer than the others."""
+    spans = [(start, end) for start, end in spans if end - start >= SHORTEST_TAKE]
+    if not spans:
+        return []
+    loudness = [np.sort(levels[start:end])[-SHORTEST_TAKE // 2] for start, end in spans]
+    softest = np.percentile(loudness, 75, method="higher") - TAKE_RANGE_DB
+    return [span for span, own in zip(spans, loudness, strict=True) if own >= softest]
