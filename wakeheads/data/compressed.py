@@ -50,17 +50,19 @@ class CompressedFile:
             else:
                 self._container = av.open(source, "r", options=OPTIONS | LIVE_OPTIONS)
         streams = self._container.streams.audio
-        if not streams or not streams[0].codec_context or not streams[0].channels:
+        if not streams or not streams[0].codec_context or not streams[0].codec_context.channels:
             self.close()
             raise BadAudio("it holds no audio that can be decoded")
         self._stream = streams[0]
-        self._stream.codec_context.thread_count = 1
+        decoder = self._stream.codec_context
+        decoder.thread_count = 1
         self._format = self._container.format.name.partition(",")[0]
         if self._format == "mov" and not self._path:
             self.close()
             raise BadAudio("an m4a or MP4 file may have its index at the end, so it cannot be read from a pipe")
-        self.rate: int = self._stream.rate
-        self.channels: int = self._stream.channels
+        self.rate: int = decoder.sample_rate
+        self.channels: int = decoder.channels
+        self._layout = decoder.layout.name
         self.length: int | None = None
         self._last_time = 0.0  # Later than `length` if the recorder paused.
 
@@ -134,9 +136,8 @@ class CompressedFile:
 
     def _as_arrays(self, frames: Iterator[av.AudioFrame]) -> Iterator[np.ndarray]:
         """Joined files may change their rate or channels midway; all come out as the first."""
-        layout = self._stream.layout.name
         for _, alike in groupby(frames, lambda frame: (frame.format.name, frame.layout.name, frame.rate)):
-            converter = av.AudioResampler("flt", layout, self.rate)
+            converter = av.AudioResampler("flt", self._layout, self.rate)
             for frame in chain(alike, [None]):
                 for converted in converter.resample(frame):
                     values = np.frombuffer(converted.planes[0], np.float32, converted.samples * self.channels)

@@ -141,7 +141,7 @@ def label_columns(data: DataList, columns: dict[str, int]) -> np.ndarray:
     return np.array([label if isinstance(label, int) else columns.get(label, -1) for label in labels])
 
 
-def positives(data: DataList, keyword: Keyword) -> np.ndarray:
+def positives(data: DataList, keyword: Keyword, need_both: bool = True) -> np.ndarray:
     """Which utterances are the keyword. There must be some that are and some that are not."""
     labels = distinct_labels(data)
     for label in labels:
@@ -151,8 +151,8 @@ def positives(data: DataList, keyword: Keyword) -> np.ndarray:
             raise InputError(f"{data.path}: cannot tell if the label {label} is {keyword}; {NEED_DICTIONARY}")
     matching = {text for text in {u.txt for u in data.utterances} if text is not None and keyword.matches(text)}
     found = np.array([utterance.txt in matching for utterance in data.utterances], bool)
-    if not found.any():
+    if need_both and not found.any():
         raise InputError(f"{data.path}: no utterance is {keyword}; its labels are {some_of([*map(str, labels)])}")
-    if found.all():
+    if need_both and found.all():
         raise InputError(f"{data.path}: every utterance is {keyword}; add negatives labelled {FILLER}")
     return found

@@ -39,9 +39,10 @@ class Recordings:
         skip_unreadable: bool = False,
         may_cut: np.ndarray | None = None,
         longest: float = 20.0,
+        channel: int = 0,
     ) -> None:
         """Utterances marked in `may_cut` are cut into clips of at most `longest` seconds."""
-        self.data, self.rate = data, rate
+        self.data, self.rate, self.channel = data, rate, channel
         self._clips: list[np.ndarray | Source] = []
         sizes, owners, problems, cached = [], [], {}, 0
         with progress(f"read {data.path.name}", len(data), "clip") as bar:
@@ -63,7 +64,7 @@ class Recordings:
                         self._clips.append(samples[start:end])
                     else:
                         times = ((source.start or 0) + at / rate for at in (start, end))
-                        self._clips.append(Source(source.path, *times) if pieces > 1 else source)
+                        self._clips.append(Source(source.path, *times, channel=channel) if pieces > 1 else source)
                     sizes.append(end - start)
                     owners.append(owner)
         if problems and not skip_unreadable:
@@ -78,7 +79,7 @@ class Recordings:
         """Each one's source, its samples if they are one block, and its size."""
         found: list[tuple[Source, np.ndarray | BadAudio | None, int]] = []
         for utterance in utterances:
-            source = source_of(self.data, utterance)
+            source = source_of(self.data, utterance, self.channel)
             try:
                 blocks = read_blocks(source, self.rate)
                 first, rest = next(blocks), sum(map(len, blocks))
