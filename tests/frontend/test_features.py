@@ -6,6 +6,7 @@ from tests import kit, slow
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.filters import mel_filters
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.frontend.timing import to_frames
 from wakeheads.frontend.warps import ALPHAS, control_warp, exact_mel, htk_warp, kaldi_warp, warp_set
 
 SETTINGS = [
@@ -31,11 +32,36 @@ def test_agrees_with_the_slow_front_end(settings):
 def test_batches_and_chunks_give_the_same_bits(settings):
     front_end, clips = FrontEnd(settings), [noise(size, size) for size in (0, 1, 399, 400, 2960, 7001, 560)]
     np.testing.assert_array_equal(front_end.batch(clips)[0], np.concatenate([front_end(clip) for clip in clips]))
-    unused, pieces = clips[0], []
-    for chunk in np.array_split(clips[5], 23):
-        features, unused = front_end.chunk(np.concatenate([unused, chunk]))
-        pieces.append(features)
+    pieces = list(map(front_end.stream(), np.array_split(clips[5], 23)))
     np.testing.assert_array_equal(np.concatenate(pieces), front_end(clips[5]))
+
+
+@pytest.mark.parametrize(("left", "right", "skip"), [(2, 2, 3), (5, 0, 4), (0, 3, 1), (0, 0, 3), (1, 0, 7)])
+def test_stacking_repeats_the_first_frame_and_drops_rows_that_lack_context(left, right, skip):
+    settings = FeatureSettings(left_context=left, right_context=right, frame_skip=skip)
+    warps = warp_set("kaldi", settings)[:2]
+    clips = [noise(size, size) for size in (0, 400, 720, 880, 7001, 3000)]
+
+    def stacked(clip, warp):
+        plain = FrontEnd(settings.unstacked, [warp])(clip)
+        rows = [[plain[max(t + lag, 0)] for lag in range(-left, right + 1)] for t in range(len(plain) - right)]
+        return np.reshape(rows[::skip], (-1, settings.dim))
+
+    expected = [np.hstack([stacked(clip, warp) for warp in warps]) for clip in clips]
+    front_end = FrontEnd(settings, warps)
+    features, counts = front_end.batch(clips)
+    np.testing.assert_array_equal(features, np.concatenate(expected))
+    assert counts.tolist() == list(map(len, expected))
+    for pieces in (1, 5, 90):
+        streamed = list(map(front_end.stream(), np.array_split(clips[4], pieces)))
+        np.testing.assert_array_equal(np.concatenate(streamed), expected[4])
+    assert settings.frame_counts(settings.samples_for(5) - np.arange(2)).tolist() == [5, 4]
+
+
+def test_steps_of_10_ms_are_the_same_duration_at_any_frame_rate():
+    assert [to_frames(50, seconds) for seconds in (0.005, 0.01, 0.02, 0.03, 0.04, 0.08)] == [100, 50, 25, 17, 13, 6]
+    assert [to_frames(steps, 0.08) for steps in (0, 1)] == [0, 1]
+    assert to_frames(500, 220 / 22050) == 501
 
 
 def test_digital_silence_is_the_log_floor():

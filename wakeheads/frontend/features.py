@@ -1,6 +1,6 @@
 """The one front end, for batches of clips and for chunks of a stream."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from wakeheads.compiled.matmul import BLOCK_ROWS
 from wakeheads.compiled.vector import LANES
 from wakeheads.frontend import filters
 from wakeheads.frontend.kernels import compute_features
+from wakeheads.frontend.samples import as_floats
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.frontend.stacking import StreamStacker, side_by_side, stacked_frames
 from wakeheads.frontend.warps import Warp
 
 
@@ -21,25 +23,38 @@ class FrontEnd:
 
     def __init__(self, settings: FeatureSettings, warps: Sequence[Warp | None] = (None,)) -> None:
         self.settings = settings
-        self._hop, self._window = settings.hop_samples, settings.window_samples
         self._tables = _kernel_tables(settings, warps)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         """(frames, dim) features of one clip."""
-        return self.chunk(np.ascontiguousarray(samples, np.float32))[0]
+        return self.batch([as_floats(samples)])[0]
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         """The clips' features one after another, and each clip's number of frames."""
         sizes = np.array([len(clip) for clip in clips])
-        counts = self.settings.frame_counts(sizes)
+        counts = self.settings.analysis_counts(sizes)
         samples = np.concatenate(clips, dtype=np.float32)
-        return compute_features(samples, np.cumsum(sizes) - sizes, counts, *self._tables), counts
+        features = compute_features(samples, np.cumsum(sizes) - sizes, counts, *self._tables)
+        if not self.settings.is_stacked:
+            return features, counts
+        frames, counts = stacked_frames(self.settings, counts)
+        return side_by_side(self.settings, features, frames), counts
 
-    def chunk(self, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Features of the whole frames, and the samples to put before the next chunk."""
-        count = max((len(samples) - self._window) // self._hop + 1, 0)
-        features = compute_features(samples, _FROM_THE_START, np.array([count]), *self._tables)
-        return features, samples[count * self._hop :]
+    def stream(self) -> Callable[[np.ndarray], np.ndarray]:
+        """A function from one stream's next samples to the features of the frames that they complete."""
+        hop, window = self.settings.hop_samples, self.settings.window_samples
+        stacker = StreamStacker(self.settings) if self.settings.is_stacked else None
+        unused = np.zeros(0, np.float32)
+
+        def advance(samples: np.ndarray) -> np.ndarray:
+            nonlocal unused
+            samples = np.concatenate((unused, samples), dtype=np.float32)
+            count = max((len(samples) - window) // hop + 1, 0)
+            features = compute_features(samples, _FROM_THE_START, np.array([count]), *self._tables)
+            unused = samples[count * hop :]
+            return stacker.push(features) if stacker else features
+
+        return advance
 
 
 _FROM_THE_START = np.zeros(1, np.int64)
@@ -58,5 +73,5 @@ def _kernel_tables(settings: FeatureSettings, warps: Sequence[Warp | None]) -> t
     cepstra = filters.cepstral_transform(settings)
     cepstra = np.pad(cepstra, ((0, -len(cepstra) % BLOCK_ROWS), (0, 0)))
     window = filters.window(settings) * np.float32(filters.SAMPLE_SCALE)
-    constants = (settings.dim, len(warps), hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
+    constants = (settings.frame_dim, len(warps), hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
     return *constants, window, places, fft.twiddles(settings.fft_size), weights, spans, cepstra
