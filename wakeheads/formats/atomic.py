@@ -1,7 +1,10 @@
-"""Outputs that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and never in place of an input or a trained network."""
 
 import os
+import re
 import shutil
+import zipfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -9,6 +12,11 @@ from pathlib import Path
 from wakeheads.errors import InputError
 
 PARTIAL_SUFFIX = ".wakeheads-partial"
+LAYER_FILE_HEADER = "wakeheads_backbone"
+
+_OLD_TORCH_MAGIC = b"\x80\x02\x8a\x0a"
+_LAYER_TENSOR = re.compile(rb"\w\.(weight|bias)")  # A head's two tensors have no layer in their names.
+_SNIFFED_BYTES = 2**16
 
 
 @contextmanager
@@ -22,27 +30,48 @@ def naming(path: Path) -> Iterator[None]:
 
 
 @contextmanager
-def _partial_for(path: Path, make: Callable[[Path], None], remove: Callable[[Path], None]) -> Iterator[Path]:
-    """A hidden neighbour of `path`, which takes its place if the block ends without an error."""
+def _partial_for(path: Path, make: Callable[[Path], None]) -> Iterator[Path]:
+    """A path in a hidden folder beside `path`, which takes its place if the block ends without an error.
+
+    The folder's name follows from `path`, so the next run finds what a killed one left. If that run is alive
+    after all, it misses its claim and fails, and so never publishes what remains.
+    """
     path = path.resolve()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name[:50]}.{os.urandom(4).hex()}{PARTIAL_SUFFIX}")
+    hidden = path.with_name(f".{path.name[:50]}.{zlib.crc32(os.fsencode(path.name)):08x}{PARTIAL_SUFFIX}")
+    partial = hidden / os.urandom(8).hex()
+    claim = partial.with_suffix(".claim")
+    _discard(hidden)
+    hidden.mkdir(parents=True)
     try:
+        claim.touch()
         make(partial)
         with naming(path):
             yield partial
+        if not claim.exists():
+            raise InputError(f"{path}: another run has begun to write it; give each run its own output")
+        if holds_backbone(path) and not holds_backbone(partial):
+            refuse_to_overwrite(path)
         if path.is_dir():
             path.rmdir()
         partial.replace(path)
     finally:
-        if partial.exists():
-            remove(partial)
+        if claim.exists() or not any(hidden.glob("*.claim")):
+            _discard(hidden)
+
+
+def _discard(hidden: Path) -> None:
+    if hidden.is_dir() and not hidden.is_symlink():
+        for claim in hidden.glob("*.claim"):
+            claim.unlink(missing_ok=True)
+        shutil.rmtree(hidden, ignore_errors=True)
+    else:
+        hidden.unlink(missing_ok=True)
 
 
 def atomic_file(path: Path) -> AbstractContextManager[Path]:
     if path.exists() and not path.is_file():
         raise InputError(f"{path}: is a folder or a device; name an ordinary file to write")
-    return _partial_for(path, Path.touch, Path.unlink)
+    return _partial_for(path, Path.touch)
 
 
 def atomic_folder(path: Path) -> AbstractContextManager[Path]:
@@ -50,7 +79,7 @@ def atomic_folder(path: Path) -> AbstractContextManager[Path]:
         raise InputError(f"{path}: is not an empty folder; name a new one, or empty it")
     if path.resolve() == Path.cwd():
         raise InputError(f"{path}: is the working directory, which cannot be replaced; name a folder inside it")
-    return _partial_for(path, Path.mkdir, shutil.rmtree)
+    return _partial_for(path, Path.mkdir)
 
 
 def write_file(path: Path, content: str | bytes) -> None:
@@ -59,12 +88,34 @@ def write_file(path: Path, content: str | bytes) -> None:
 
 
 def remove_partials(folder: Path) -> None:
-    """Delete the unfinished files of a killed run. The caller must hold the folder's lock."""
-    for partial in folder.glob(f".*{PARTIAL_SUFFIX}"):
-        if partial.is_file():
-            partial.unlink()
+    """Delete all the unfinished outputs of a killed run. The caller must hold the folder's lock."""
+    for hidden in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        _discard(hidden)
+
+
+def holds_backbone(path: Path) -> bool:
+    """Whether the file is a checkpoint of a network, or a layer file. Nothing in it is loaded."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        start = file.read(_SNIFFED_BYTES)
+    if not start.startswith(b"PK"):
+        return start.startswith(_OLD_TORCH_MAGIC) and bool(_LAYER_TENSOR.search(start))
+    try:
+        with zipfile.ZipFile(path) as archive:
+            for name in archive.namelist():
+                if name.endswith("/data.pkl"):
+                    return bool(_LAYER_TENSOR.search(archive.open(name).read(_SNIFFED_BYTES)))
+            return f"{LAYER_FILE_HEADER}.npy" in archive.namelist()
+    except zipfile.BadZipFile:
+        return False
 
 
 def refuse_to_overwrite(output: Path | None, *inputs: Path | None) -> None:
-    if output and output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
+    """For a stage to call before its work. An input may be reached by another name, or through a link."""
+    if output is None or not output.exists():
+        return
+    if any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output}: is also an input of this command; name another file to write")
+    if holds_backbone(output):
+        raise InputError(f"{output}: holds a trained backbone, which would be lost; name another file to write")

@@ -1,10 +1,15 @@
-"""Reading `torch.save`d files without letting them run code. torch is imported on first use."""
+"""Files in `torch.save`'s format, read without letting them run code.
+
+`read_torch_file` and `write_torch_file` deal in NumPy arrays. `load_torch_file` and `save_torch_file` deal in
+tensors, for training, and import torch.
+"""
 
 import argparse
 import io
 import re
 import warnings
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +17,44 @@ import numpy as np
 
 from wakeheads.errors import InputError
 from wakeheads.formats.atomic import write_file
+from wakeheads.formats.torch_archive import format_archive, read_archive
 
 MAX_BYTES = 2**30
+
+
+def read_torch_file(path: Path) -> Any:
+    """Its content, with an array for each tensor."""
+    # torch reads what is rare, such as its format of before 2020, and says what is wrong with the rest.
+    with suppress(Exception), zipfile.ZipFile(path) as archive:
+        if sum(member.file_size for member in archive.infolist()) <= MAX_BYTES:
+            return read_archive(archive, MAX_BYTES)
+    try:
+        return _with_arrays(load_torch_file(path), {})
+    except (RecursionError, RuntimeError, TypeError, ValueError):
+        raise InputError(f"{path}: holds sparse, quantised or oversized tensors; save plain ones") from None
+
+
+def _with_arrays(content: Any, converted: dict[int, Any]) -> Any:
+    """`converted` has each object once, since a small pickle can name the same list a billion times."""
+    import torch
+
+    if id(content) not in converted:
+        result = content
+        if isinstance(content, torch.Tensor):
+            if content.numel() * content.element_size() > MAX_BYTES:
+                raise ValueError
+            result = (content.float() if content.dtype == torch.bfloat16 else content).detach().numpy()
+        elif isinstance(content, dict):
+            result = {key: _with_arrays(value, converted) for key, value in content.items()}
+        elif type(content) in (list, tuple):
+            result = type(content)(_with_arrays(value, converted) for value in content)
+        converted[id(content)] = result
+    return converted[id(content)]
+
+
+def write_torch_file(path: Path, content: Any) -> None:
+    """`torch.load` reads each array back as a tensor."""
+    write_file(path, format_archive(content))
 
 
 def _plain_data_types() -> list[Any]:
@@ -26,9 +67,9 @@ def _plain_data_types() -> list[Any]:
 
 
 def load_torch_file(path: Path) -> Any:
+    size = path.stat().st_size
     import torch
 
-    size = path.stat().st_size
     try:
         if zipfile.is_zipfile(path):
             with zipfile.ZipFile(path) as archive:
