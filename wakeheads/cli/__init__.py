@@ -1,24 +1,74 @@
 """The `wakeheads` command. Each sub-command imports what it needs only when it runs."""
 
+import argparse
+import importlib
 import logging
+import pkgutil
 import signal
 import sys
+import textwrap
 from collections.abc import Sequence
+from typing import Any
 
-from wakeheads.cli import backbones, commands, evaluation, heads, live, phonemes, pipeline, sweeps
-from wakeheads.cli.arguments import Parser
+from wakeheads.cli.arguments import Parser, check_outputs
 from wakeheads.errors import InputError
 
 EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
 HEAP_BYTES = 2**24
+HELP_WIDTH, NAME_WIDTH = 100, 14
+
+GROUPS = {
+    "The paper's stages": ("extract", "train-head", "score", "evaluate", "clean-lists"),
+    "Whole experiments": ("demo", "sweep"),
+    "Your own wake word": ("create", "listen", "serve", "adapt", "fit", "export"),
+    "Measuring": ("test", "conditions", "compare", "diff"),
+    "Data and backbones": ("prepare", "synth", "train", "distil"),
+    "The companion methods": ("commands", "phonemes"),
+}
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        try:
+            print(f"wakeheads {metadata.version('wakeheads')}")
+        except metadata.PackageNotFoundError:
+            print("wakeheads, from a checkout that is not installed")
+        parser.exit()
 
 
 def build_parser() -> Parser:
-    parser = Parser(prog="wakeheads", description="Heads that make wake-word detectors miss less.")
-    registry = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (sweeps, pipeline, evaluation, heads, backbones, live, commands, phonemes):
-        group.add_commands(registry)
+    """Every module in this folder that has `add_commands` adds its own."""
+    parser = Parser(
+        prog="wakeheads",
+        usage="wakeheads [--help] [--version] COMMAND ...",
+        description="Heads that make wake-word detectors miss less. Each command has its own --help.",
+    )
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    registry = parser.add_subparsers(prog="wakeheads", metavar="COMMAND", required=True, help=argparse.SUPPRESS)
+    for module in pkgutil.iter_modules(__path__):
+        if add_commands := getattr(importlib.import_module(f"{__name__}.{module.name}"), "add_commands", None):
+            add_commands(registry)
+    parser.listing = _listing(registry.choices)
     return parser
+
+
+def _listing(commands: dict[str, Parser]) -> str:
+    summaries = {
+        name: (command.description or "").splitlines()[0]
+        for name, command in commands.items()
+        if command.prog == f"wakeheads {name}"  # Not an alias.
+    }
+    grouped = {name for names in GROUPS.values() for name in names}
+    lines = []
+    for title, names in {**GROUPS, "Other commands": sorted(summaries.keys() - grouped)}.items():
+        if present := [name for name in names if name in summaries]:
+            lines += ["", f"{title}:"]
+        for name in present:
+            label = f"  {name} ".ljust(NAME_WIDTH + 2)
+            lines += textwrap.wrap(label + summaries[name], HELP_WIDTH, subsequent_indent=" " * len(label))
+    return "\n".join(lines) + "\n"
 
 
 def main(argv: Sequence[str] | None = None) -> None:
@@ -28,6 +78,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     logging.getLogger("wakeheads").setLevel(logging.INFO)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that unfinished outputs are removed.
     try:
+        check_outputs(arguments)
         arguments.run(arguments)
     except (Exception, KeyboardInterrupt) as error:
         if _comes_of_interrupt(error):
