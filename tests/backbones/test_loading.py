@@ -59,7 +59,7 @@ def test_norm_var_false_leaves_the_variance(checkpoint, tmp_path):
         ("dataset_conf", {"feats_type": "mfcc", "mfcc_conf": {"num_mel_bins": 40}}, "does not fit the CMVN"),
         ("dataset_conf", {"fbank_conf": {"num_mel_bins": 80}}, "does not fit the CMVN"),
         ("dataset_conf", {"fbank_conf": {"num_mel_bins": 40, "use_energy": True}}, "use_energy"),
-        ("dataset_conf", {"frame_skip": 3}, "frame_skip"),
+        ("dataset_conf", {"context_expansion": True}, "120 inputs"),
         ("model", {"hidden_dim": 64}, "H 64"),
         ("model", {"backbone": {"type": "fsmn"}}, "FSMN"),
         ("model", {"activation": {"type": "identity"}}, "CTC"),

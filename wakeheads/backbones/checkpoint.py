@@ -70,12 +70,14 @@ class Checkpoint:
             if config is None:
                 raise InputError(f"{self.path}: has no CMVN to tell its front end by; pass --config")
             return config.features
+        if config and len(mean) == config.features.dim:
+            mean = mean[: config.features.frame_dim]
         # Log-mel means are all of one size. The DCT moves nearly all of that into the first cepstrum.
         is_mfcc = abs(np.median(mean[1:])) < abs(mean[0]) / 4 and (mean[1:] * mean[0] < 0).any()
         found = f"{len(mean)} {'MFCC' if is_mfcc else 'fbank'}"
         if config:
             settings = config.features
-            if (settings.dim, settings.kind == "mfcc") != (len(mean), is_mfcc):
+            if (settings.frame_dim, settings.kind == "mfcc") != (len(mean), is_mfcc):
                 cause = f"its front end ({settings}) does not fit the CMVN of {self.path}, which is for {found}"
                 raise InputError(f"{config.path}: {cause}; use the config that the model was trained with")
         elif is_mfcc and len(mean) != 80:

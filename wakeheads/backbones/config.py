@@ -30,6 +30,11 @@ class ResampleConf(Struct):
     resample_rate: int = 16_000
 
 
+class ContextConf(Struct, forbid_unknown_fields=True):
+    left: int = 1
+    right: int = 1
+
+
 class DatasetConf(Struct):
     feats_type: Literal["fbank", "mfcc"] = "fbank"
     fbank_conf: FeatureConf | None = None
@@ -37,6 +42,7 @@ class DatasetConf(Struct):
     feature_extraction_conf: FeatureConf | None = None
     resample_conf: ResampleConf = field(default_factory=ResampleConf)
     context_expansion: bool = False
+    context_expansion_conf: ContextConf = field(default_factory=ContextConf)
     frame_skip: int = 1
 
 
@@ -85,8 +91,6 @@ class Config:
         if stated != criterion or self.model.backbone.type == "fsmn" or self.model.activation or self.model.classifier:
             cause = "a CTC, FSMN or whole-clip model gives no posterior per frame and keyword"
             raise InputError(f"{path}: {cause}; use a max-pooling DS-TCN, TCN, MDTC or GRU")
-        if data.context_expansion or data.frame_skip != 1:
-            raise InputError(f"{path}: context_expansion and frame_skip are not supported; use a model without them")
 
         conf = data.mfcc_conf if data.feats_type == "mfcc" else data.fbank_conf
         kind, bins, ceps = data.feats_type, 23, 40
@@ -102,6 +106,9 @@ class Config:
             "frame_length": conf.frame_length,
             "frame_shift": conf.frame_shift,
             "window_type": conf.window_type,
+            "left_context": data.context_expansion_conf.left if data.context_expansion else 0,
+            "right_context": data.context_expansion_conf.right if data.context_expansion else 0,
+            "frame_skip": max(data.frame_skip, 1),
         }
         self.features, self.dither = convert(settings, FeatureSettings, path), conf.dither
 

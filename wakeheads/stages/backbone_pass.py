@@ -8,7 +8,7 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from wakeheads.backbones.engines.compiled import NO_SAMPLES, Engine, Stream
+from wakeheads.backbones.engines.interface import NO_SAMPLES, Engine, Stream
 from wakeheads.backbones.frames import Frames, Overlap, whole_clips
 from wakeheads.data.audio import (
     BadAudio,
@@ -67,14 +67,14 @@ class _Task:
     waiting: dict[int, np.ndarray] = field(default_factory=dict)
 
     def add(self, clip: int, source: Source, batch_size: int) -> None:
-        blocks = read_blocks(source, self.engine.settings.sample_rate)
+        blocks = read_blocks(source, self.engine.sample_rate)
         first = list(islice(blocks, 2))
         if len(first) > 1 and (stream := self.engine.stream()):
             self.flush()
             self._add_long(clip, chain(first, blocks), stream)
             return
         self.waiting[clip] = first[0] if len(first) == 1 else np.concatenate([*first, *blocks])
-        most_samples = batch_size * BATCH_SECONDS_PER_CLIP * self.engine.settings.sample_rate
+        most_samples = batch_size * BATCH_SECONDS_PER_CLIP * self.engine.sample_rate
         if len(self.waiting) >= batch_size or sum(map(len, self.waiting.values())) > most_samples:
             self.flush()
 

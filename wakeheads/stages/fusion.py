@@ -1,14 +1,15 @@
 """Scores averaged over the 21 vocal-tract warps, computed only around candidates."""
 
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
-from wakeheads.backbones.engines.compiled import Engine
+from wakeheads.backbones.engines.interface import Engine, FeatureEngine
 from wakeheads.backbones.engines.kernels import sigmoid
 from wakeheads.backbones.frames import Frames, whole_clips
 from wakeheads.data.audio import Source, read_excerpt
+from wakeheads.errors import InputError
 from wakeheads.formats.scores import to_millionths
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, warp_set
@@ -19,19 +20,20 @@ LOWEST_FUSED = 0.01  # A fitted head's gate is far lower; those under this keep 
 MOST_FRAMES = 1000  # Candidates that share an excerpt span no more, which bounds memory.
 
 
-@dataclass
 class Fuser:
-    engine: Engine
-    sources: list[Source]
-
-    def __post_init__(self) -> None:
-        self.front_end = FrontEnd(self.engine.settings, warp_set("kaldi", self.engine.settings))
+    def __init__(self, engine: Engine, sources: list[Source]) -> None:
+        if not isinstance(engine, FeatureEngine):
+            raise InputError("a backbone with a front end of its own cannot be warped; score it without fusion")
+        self.engine = engine
+        self.sources = sources
+        self.front_end = FrontEnd(engine.settings, warp_set("kaldi", engine.settings))
+        self.reach = engine.reach + math.ceil(engine.settings.left_context / engine.settings.frame_skip)
 
     def scores(self, clip: int, times: np.ndarray, column: int, heads: HeadStack | None) -> np.ndarray:
         """(heads, times) in millionths; without heads, one row of posteriors."""
         window, found = heads.window if heads else Window(0), []
-        for run in _runs(times, self.engine.reach + window.look_back + window.context):
-            first = max(run[0] - window.look_back - self.engine.reach, 0)
+        for run in _runs(times, self.reach + window.look_back + window.context):
+            first = max(run[0] - window.look_back - self.reach, 0)
             frames = self._warped(clip, first, run[-1] + window.context)
             length = len(frames.posteriors) // len(ALPHAS)
             owners = np.repeat(np.arange(len(ALPHAS)), len(run))
@@ -47,8 +49,9 @@ class Fuser:
     def _warped(self, clip: int, first: int, last: int) -> Frames:
         """Frames `first` to `last`, or to the clip's end, with each warp as a clip of its own."""
         settings, source = self.engine.settings, self.sources[clip]
-        skip, size = first * settings.hop_samples, (last - first) * settings.hop_samples + settings.window_samples
-        features = self.front_end(read_excerpt(source, settings.sample_rate, skip, size))
+        skip = first * settings.frame_skip * settings.hop_samples
+        size = settings.samples_for(last - first + 1)
+        features = self.front_end.batch([read_excerpt(source, settings.sample_rate, skip, size)])[0]
         by_warp = features.reshape(len(features), len(ALPHAS), -1).transpose(1, 0, 2).reshape(-1, settings.dim)
         counts = np.full(len(ALPHAS), len(features))
         return Frames(

@@ -14,7 +14,7 @@ import torch
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
-from wakeheads.backbones.engines.compiled import UNBOUNDED_REACH
+from wakeheads.backbones.engines.interface import UNBOUNDED_REACH, FeatureEngine
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd
@@ -50,11 +50,13 @@ def build_with_checkout(folder: Path, checkpoint: Checkpoint, config: Config, in
     return checkpoint.load_into(model, "use the checkout and config that it was trained with")
 
 
-class CheckoutEngine:
+class CheckoutEngine(FeatureEngine):
     """Runs each clip alone and whole, since a changed model may look ahead, into padding or past a chunk."""
 
     def __init__(self, model: Any, settings: FeatureSettings, device: torch.device, folder: Path) -> None:
-        self.model, self.settings, self.device = model.to(device), settings, device
+        super().__init__(settings)
+        self.model = model.to(device)
+        self.device = device
         self.front_end, self._seen = FrontEnd(settings), threading.local()
         try:
             if not hasattr(model, "forward_with_features"):
@@ -91,6 +93,3 @@ class CheckoutEngine:
             if end > start:
                 posteriors[start:end], hidden[start:end] = self._forward(features[start:end])
         return posteriors, pad_columns(hidden)
-
-    def stream(self) -> None:
-        return None

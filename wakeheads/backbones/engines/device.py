@@ -7,13 +7,15 @@ import torch
 from torch import Tensor
 
 from wakeheads.backbones.clips import Clips
-from wakeheads.backbones.engines.compiled import NO_SAMPLES, Readout, Sigmoid, Stream, reach_of
+from wakeheads.backbones.engines.compiled import Readout, Sigmoid, reach_of
 from wakeheads.backbones.engines.fold import fold
+from wakeheads.backbones.engines.interface import NO_SAMPLES, FeatureEngine, Stream
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
 from wakeheads.frontend import filters
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.frontend.stacking import StreamStacker, stacked_frames
 
 
 def choose_device(gpu: int) -> torch.device:
@@ -34,10 +36,18 @@ class TorchFrontEnd:
         self.window, self.mel, self.cepstra = (torch.from_numpy(table).to(device) for table in tables)
 
     def __call__(self, clips: Sequence[np.ndarray]) -> tuple[Tensor, Clips]:
+        features, layout = self.analysis_frames(clips)
+        if not self.settings.is_stacked:
+            return features, layout
+        frames, counts = stacked_frames(self.settings, layout.counts.numpy())
+        stacked = features[torch.from_numpy(frames).to(self.device)].flatten(1)
+        return stacked, Clips(torch.from_numpy(counts), device=self.device)
+
+    def analysis_frames(self, clips: Sequence[np.ndarray]) -> tuple[Tensor, Clips]:
         settings, sizes = self.settings, np.array([len(clip) for clip in clips])
-        layout = Clips(torch.from_numpy(settings.frame_counts(sizes)), device=self.device)
+        layout = Clips(torch.from_numpy(settings.analysis_counts(sizes)), device=self.device)
         if not layout.counts.any():
-            return torch.zeros(0, settings.dim, device=self.device), layout
+            return torch.zeros(0, settings.frame_dim, device=self.device), layout
         samples = torch.from_numpy(np.concatenate(clips))
         samples = (samples.pin_memory() if self.pin_memory else samples).to(self.device) * filters.SAMPLE_SCALE
         starts = torch.from_numpy(np.cumsum(sizes) - sizes).to(self.device)
@@ -51,11 +61,11 @@ class TorchFrontEnd:
         return log_mel @ self.cepstra.T if settings.kind == "mfcc" else log_mel, layout
 
 
-class TorchEngine:
+class TorchEngine(FeatureEngine):
     def __init__(self, model: KwsModel, front_end: TorchFrontEnd, readout: Readout | None = None) -> None:
+        super().__init__(front_end.settings)
         self.model = model.to(front_end.device)
         self.front_end = front_end
-        self.settings = front_end.settings
         self.readout: Readout = readout or Sigmoid(model.shape.output_dim)
         self.hidden_dim, self.outputs = model.shape.hidden_dim, self.readout.outputs
         self.reach = reach_of(fold(model), readout)
@@ -78,12 +88,16 @@ class TorchEngine:
     def stream(self) -> Stream:
         cache: dict = {}
         state, unused = self.readout.new_state(), NO_SAMPLES
+        stacker = StreamStacker(self.settings)
 
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             nonlocal unused
             samples = np.concatenate((unused, samples))
-            features, layout = self.front_end([samples])
-            layout.cache, unused = cache, samples[len(features) * self.settings.hop_samples :]
+            features, _ = self.front_end.analysis_frames([samples])
+            unused = samples[len(features) * self.settings.hop_samples :]
+            if self.settings.is_stacked:
+                features = torch.from_numpy(stacker.push(features.cpu().numpy())).to(features.device)
+            layout = Clips(torch.tensor([len(features)]), cache, features.device)
             return self._run(features, layout, state)
 
         return advance

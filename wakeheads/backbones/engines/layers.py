@@ -51,6 +51,11 @@ class Layer:
         """Rows of `inputs` floats that the layer carries from one chunk to the next."""
         return 1 if self.operation == Operation.RECURRENT else (len(self.weight) - 1) * self.dilation
 
+    def to_bytes(self) -> bytes:
+        """All that it computes by, for a digest."""
+        wiring = [self.operation, self.source, self.dilation, self.relu, self.skip, *self.weight.shape]
+        return np.array(wiring, "<i8").tobytes() + self.weight.tobytes() + self.bias.tobytes()
+
 
 def check_layers(layers: Sequence[Layer], input_dim: int) -> None:
     """The kernels index by these shapes unchecked, so a list that comes from a file must pass this."""
