@@ -119,7 +119,7 @@ def test_two_processes_under_torchrun_learn_together(flags, tmp_path):
     assert run.returncode == 0, run.stderr
     saved = torch.load(tmp_path / "m/resume.pt")
     assert saved["dev_losses"][-1] < saved["dev_losses"][0]
-    assert saved["optimizer"]["state"][0]["step"] == 6 * 48 / (2 * 8)
+    assert saved["optimizers"][0]["state"][0]["step"] == 6 * 48 / (2 * 8)
 
 
 def test_a_long_filler_is_cut_and_none_of_it_is_lost(tmp_path):

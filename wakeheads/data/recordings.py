@@ -19,9 +19,10 @@ from wakeheads.data.audio import (
 )
 from wakeheads.data.augment import Random, Sounds
 from wakeheads.data.corpora import audio_files
+from wakeheads.data.identity import audio_identity
 from wakeheads.data.lists import DataList, Utterance, read_list
 from wakeheads.errors import InputError
-from wakeheads.formats.work_folder import file_state, fingerprint
+from wakeheads.formats.work_folder import fingerprint
 from wakeheads.parallel import progress, thread_map
 
 CACHE_SAMPLES = 2**29  # 2 GB, or nine hours.
@@ -103,9 +104,9 @@ class Recordings:
         return samples
 
     def fingerprint(self) -> str:
-        utterances = self.data.utterances
-        states = [(u.key, u.txt, u.start, u.end, file_state(self.data.audio_path(u))) for u in utterances]
-        return fingerprint(states, self.sizes.tolist())
+        """Changes with the audio, the labels and how the clips are cut."""
+        labels = [utterance.txt for utterance in self.data.utterances]
+        return fingerprint(audio_identity(self.data), labels, self.sizes.tolist(), self.channel)
 
     def sounds(self, allowed: np.ndarray | None = None) -> Sounds | None:
         """Draws from the clips marked in `allowed`, or from all."""

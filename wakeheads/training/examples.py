@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from wakeheads.data.recordings import Recordings
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.frontend.warps import UNWARPED, WarpFamily, warp_set
+from wakeheads.training.batches import Epoch
 
 CLIPS_PER_TASK = 16
 CMVN_CLIPS = 20_000
@@ -50,6 +52,26 @@ class Examples:
         self.settings = self.front_ends[0].settings
         long_enough = self.recordings.sizes >= (0 if self.frame else self.settings.window_samples)
         self.usable = np.flatnonzero(long_enough)
+
+    @property
+    def seconds(self) -> float:
+        return self.recordings.sizes[self.usable].sum() / self.settings.sample_rate
+
+    @property
+    def last_epoch_differs(self) -> bool:
+        return len(self.front_ends) > 1
+
+    def fingerprint(self) -> str:
+        return self.recordings.fingerprint()
+
+    def batches(self, epoch: Epoch) -> list[Callable[[], Batch]]:
+        front_end = self.front_end(epoch.seed, epoch.number, epoch.is_last)
+        shares = epoch.shares(self.usable, self.recordings.sizes / self.settings.sample_rate)
+        seeds = ((epoch.seed, epoch.number, number, epoch.processes.rank) for number in range(len(shares)))
+        return [
+            partial(self.load, clips, front_end, seed, epoch.processes.device, epoch.map)
+            for clips, seed in zip(shares, seeds, strict=True)
+        ]
 
     def front_end(self, seed: int, epoch: int, is_last: bool) -> FrontEnd:
         if len(self.front_ends) == 1:

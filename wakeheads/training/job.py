@@ -22,7 +22,8 @@ from wakeheads.errors import InputError
 from wakeheads.formats.documents import convert
 from wakeheads.frontend.warps import WarpFamily
 from wakeheads.training.examples import Examples, front_ends
-from wakeheads.training.loop import Loss, Plan, Positive, train_in_folder
+from wakeheads.training.loop import Loss, train_in_folder
+from wakeheads.training.plan import Plan, Positive
 
 log = logging.getLogger(__name__)
 

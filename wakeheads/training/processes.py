@@ -12,13 +12,13 @@ from wakeheads.backbones.engines.device import choose_device
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     device: torch.device
     rank: int = 0
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
     def wrap(self, model: nn.Module) -> nn.Module:
@@ -33,17 +33,17 @@ class Team:
 
 
 @contextmanager
-def join_team(gpu: int) -> Iterator[Team]:
+def join_processes(gpu: int) -> Iterator[Processes]:
     """Under torchrun, process n of a machine takes GPU `gpu` + n."""
     size = int(os.environ.get("WORLD_SIZE", 1))
     device = choose_device(gpu + int(os.environ.get("LOCAL_RANK", 0)) if gpu >= 0 else -1)
     if size == 1:
-        yield Team(device)
+        yield Processes(device)
         return
     if gpu >= 0:
         torch.cuda.set_device(device)
     distributed.init_process_group("nccl" if gpu >= 0 else "gloo")
     try:
-        yield Team(device, distributed.get_rank(), size)
+        yield Processes(device, distributed.get_rank(), size)
     finally:
         distributed.destroy_process_group()
