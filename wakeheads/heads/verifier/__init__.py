@@ -1,0 +1,1 @@
+"""The verifier: a linear head on the states of Whisper's encoder, run only at candidates."""
