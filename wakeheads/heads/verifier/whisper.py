@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ DEFAULT_WHISPER = "openai/whisper-tiny"
 RATE = 16_000
 WINDOW, HOP = 400, 160
 STATE_SAMPLES = 2 * HOP  # The second convolution halves the frame rate.
+PEAK, QUIETEST_PEAK = 0.5, 1e-4  # Audio is scaled to the first, so that its level does not matter.
 LARGEST_WEIGHT = 63  # With all eight bits, sums of products can saturate on processors without VNNI.
 
 
@@ -34,11 +36,13 @@ class Whisper:
                 }
             self.width, self.mel_bins, _ = self.weights["conv1.weight"].shape
         except (KeyError, ValueError, SafetensorError) as error:
-            raise InputError(f"{source}: is not a Whisper model ({error!r}); name one such as {DEFAULT_WHISPER}") from None
+            raise InputError(
+                f"{source}: is not a Whisper model ({error!r}); name one such as {DEFAULT_WHISPER}"
+            ) from None
         self.digest = hashlib.sha256(b"".join(weight.tobytes() for weight in self.weights.values())).hexdigest()[:16]
 
     def model(self, int8: bool = True) -> onnx.ModelProto:
-        """`samples` to `states`, one for every 20 ms."""
+        """`samples`, of any level, to `states`, one for every 20 ms."""
         graph = Graph("whisper_")
         graph.op("Identity", self.add_to(graph, "samples", int8=int8), name="states")
         return graph.model("whisper", {"samples": ["samples"]}, {"states": ["states", self.width]})
@@ -46,7 +50,9 @@ class Whisper:
     def add_to(self, graph: Graph, samples: str, int8: bool = True, most_states: int = 1500) -> str:
         """The (states, width) output for 16 kHz samples. Nothing is padded: the position table is cut to fit."""
         layers = _Layers(graph, self.weights, int8)
-        x = layers.gelu(layers.convolution(_log_mel(graph, samples, self.mel_bins), "conv1", stride=1))
+        peak = graph.op("Max", graph.op("ReduceMax", graph.op("Abs", samples)), QUIETEST_PEAK)
+        log_mel = _log_mel(graph, graph.op("Mul", samples, graph.op("Div", PEAK, peak)), self.mel_bins)
+        x = layers.gelu(layers.convolution(log_mel, "conv1", stride=1))
         x = layers.gelu(layers.convolution(x, "conv2", stride=2))
         positions = self.weights["embed_positions.weight"][:most_states]
         x = graph.op("Add", x, graph.op("Slice", positions, [0], graph.op("Shape", x, end=1)))
@@ -56,6 +62,17 @@ class Whisper:
             widened = layers.gelu(layers.linear(layers.norm(x, f"{block}.final_layer_norm"), f"{block}.fc1"))
             x = graph.op("Add", x, layers.linear(widened, f"{block}.fc2", has_outliers=True))
         return layers.norm(x, "layer_norm")
+
+
+def runner(model: bytes) -> Callable[[np.ndarray], np.ndarray]:
+    """A model of one input and one output as a function. It uses one core, and threads may share it."""
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    session = onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+    name = session.get_inputs()[0].name
+    return lambda samples: session.run(None, {name: samples})[0]
 
 
 class _Layers:
