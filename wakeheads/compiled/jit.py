@@ -6,20 +6,41 @@ watches a kernel's own file, and `kernel` extends that watch to this folder.
 
 import zlib
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
-from typing import TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import numba
+from numba.core.caching import FunctionCache
 
 Function = TypeVar("Function", bound=Callable)
 
 _SHARED_SOURCE = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
 
 
+class _Cache(FunctionCache):
+    """Numba's own stops the program if its files are damaged or the disk is full."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # A damaged pickle can raise anything.
+            with suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        with suppress(Exception):
+            super().save_overload(signature, compiled)
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, without fast-math, so that results never depend on how a loop is split."""
     function.__qualname__ += f"_{_SHARED_SOURCE:08x}"  # The cache file is named after it.
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    with suppress(RuntimeError):  # No folder can be written, as in a read-only container: each run compiles.
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:
