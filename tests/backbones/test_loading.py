@@ -61,7 +61,7 @@ def test_norm_var_false_leaves_the_variance(checkpoint, tmp_path):
         ("dataset_conf", {"fbank_conf": {"num_mel_bins": 40, "use_energy": True}}, "use_energy"),
         ("dataset_conf", {"context_expansion": True}, "120 inputs"),
         ("model", {"hidden_dim": 64}, "H 64"),
-        ("model", {"backbone": {"type": "fsmn"}}, "FSMN"),
+        ("model", {"backbone": {"type": "lstm"}}, "--wekws"),
         ("model", {"activation": {"type": "identity"}}, "CTC"),
         ("training_config", {"criterion": "ctc"}, "CTC"),
     ],

@@ -26,7 +26,8 @@ class Backbone:
     """Made by `load_backbone` or `Backbone.from_callable`. Call it on samples.
 
     Pools and heads record `digest` and `front_end`, and are refused by a backbone with others. `path` names the
-    backbone in messages, and `files` are all that it was read from. `code` stands for source that is not ours.
+    backbone in messages, and `files` are all that it was read from. `code` stands for source that is not ours,
+    and `network` for what a changed wekws checkout does with the weights.
     """
 
     path: Path
@@ -36,11 +37,18 @@ class Backbone:
     front_end: str
     files: tuple[Path, ...] = ()
     code: str = ""
+    network: str = ""
 
     def __call__(self, samples: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
         """(T, keywords) posteriors and (T, H) hidden states, of int16 or floats in ±1 at `sample_rate`."""
         posteriors, hidden, _ = self.engine.batch([as_floats(samples)])
         return posteriors, np.ascontiguousarray(hidden[:, : self.hidden_dim])
+
+    def logits(self, samples: ArrayLike) -> np.ndarray:
+        """(T, outputs of the network). For a CTC model, their softmax is each token's posterior."""
+        engine = self.exportable()
+        features, counts = engine.front_end.batch([as_floats(samples)])
+        return engine.network.run(features, counts, engine.network.new_cache())[0]
 
     @classmethod
     def from_callable(
@@ -109,7 +117,8 @@ class Backbone:
     @property
     def fingerprint(self) -> str:
         """Changes whenever the outputs could, even in the last bit, but for a change to this package."""
-        return digest_of(repr((self.digest, self.front_end, self.code, type(self.engine).__name__)).encode())
+        parts = (self.digest, self.front_end, self.code, self.engine.channel, type(self.engine).__name__)
+        return digest_of(repr(parts).encode())
 
     @property
     def feature_engine(self) -> FeatureEngine | None:

@@ -13,6 +13,12 @@ from wakeheads.frontend.settings import FeatureSettings, WindowType
 Size = Annotated[int, Meta(ge=1, le=4096)]
 Depth = Annotated[int, Meta(ge=1, le=12)]
 
+OTHER_CRITERIA = {
+    "gtc": "see `wakeheads phonemes train`",
+    "ctc": "wekws trains CTC models, and `wakeheads keyword` makes a backbone of one",
+    "ce": "see `wakeheads commands train`",
+}
+
 
 class FeatureConf(Struct, forbid_unknown_fields=True):
     feature_type: Literal["fbank", "mfcc"] = "fbank"
@@ -35,12 +41,17 @@ class ContextConf(Struct, forbid_unknown_fields=True):
     right: int = 1
 
 
+class ChannelConf(Struct):
+    channel: Annotated[int, Meta(ge=0, le=1024)] = 0
+
+
 class DatasetConf(Struct):
     feats_type: Literal["fbank", "mfcc"] = "fbank"
     fbank_conf: FeatureConf | None = None
     mfcc_conf: FeatureConf | None = None
     feature_extraction_conf: FeatureConf | None = None
     resample_conf: ResampleConf = field(default_factory=ResampleConf)
+    singal_channel_conf: ChannelConf = field(default_factory=ChannelConf)  # As wenet spells it.
     context_expansion: bool = False
     context_expansion_conf: ContextConf = field(default_factory=ContextConf)
     frame_skip: int = 1
@@ -55,6 +66,13 @@ class BackboneConf(Struct):
     num_stack: Depth | None = None
     stack_size: Depth | None = None
     causal: bool = True
+    left_order: int = 0
+    right_order: int = 0
+    output_affine_dim: int = 0
+
+
+class ClassifierConf(Struct):
+    type: str
 
 
 class CmvnConf(Struct):
@@ -69,7 +87,7 @@ class ModelConf(Struct):
     output_dim: Size | None = None
     preprocessing: dict[str, Any] = {}
     cmvn: CmvnConf = field(default_factory=CmvnConf)
-    classifier: Any = None
+    classifier: ClassifierConf | None = None
     activation: Any = None
 
 
@@ -80,41 +98,36 @@ class _Sections(Struct):
 
 
 class Config:
-    def __init__(self, path: Path, criterion: str = "max_pooling") -> None:
-        self.path, self.raw = path, read_yaml(path, dict[str, Any])
-        sections = convert(self.raw, _Sections, path)
-        self.model, data = sections.model, sections.dataset_conf
-        stated = sections.training_config.get("criterion", "max_pooling")
-        if stated != criterion and "gtc" in (stated, criterion):
-            remedy = "set it under training_config" if criterion == "gtc" else "see `wakeheads phonemes keyword`"
-            raise InputError(f"{path}: its criterion is {stated}, not {criterion}; {remedy}")
-        if stated != criterion or self.model.backbone.type == "fsmn" or self.model.activation or self.model.classifier:
-            cause = "a CTC, FSMN or whole-clip model gives no posterior per frame and keyword"
-            raise InputError(f"{path}: {cause}; use a max-pooling DS-TCN, TCN, MDTC or GRU")
+    """`criterion` is the one that the caller can use, or None for any."""
 
-        conf = data.mfcc_conf if data.feats_type == "mfcc" else data.fbank_conf
-        kind, bins, ceps = data.feats_type, 23, 40
-        if conf is None and (conf := data.feature_extraction_conf):
-            kind, bins, ceps = conf.feature_type, 80 if conf.feature_type == "mfcc" else 23, 80
-        if conf is None:
-            raise InputError(f"{path}: dataset_conf has no {kind}_conf or feature_extraction_conf; add one")
-        settings = {
-            "kind": kind,
-            "num_mel_bins": conf.num_mel_bins or bins,
-            "num_ceps": (conf.num_ceps or ceps) if kind == "mfcc" else 0,
-            "sample_rate": data.resample_conf.resample_rate,
-            "frame_length": conf.frame_length,
-            "frame_shift": conf.frame_shift,
-            "window_type": conf.window_type,
-            "left_context": data.context_expansion_conf.left if data.context_expansion else 0,
-            "right_context": data.context_expansion_conf.right if data.context_expansion else 0,
-            "frame_skip": max(data.frame_skip, 1),
-        }
-        self.features, self.dither = convert(settings, FeatureSettings, path), conf.dither
+    def __init__(self, path: Path, criterion: str | None = "max_pooling") -> None:
+        self.path = path
+        self.raw = read_yaml(path, dict[str, Any])
+        sections = convert(self.raw, _Sections, path)
+        self.model = sections.model
+        self.criterion = _criterion(sections)
+        self.channel = sections.dataset_conf.singal_channel_conf.channel
+        self.features, self.dither = _front_end(sections.dataset_conf, path)
+        if criterion and self.criterion != criterion:
+            remedy = "set it under training_config" if criterion == "gtc" else OTHER_CRITERIA.get(self.criterion)
+            raise InputError(f"{path}: its criterion is {self.criterion}, not {criterion}; {remedy or 'correct it'}")
+        if criterion and self.model.backbone.type == "fsmn":
+            raise InputError(f"{path}: an FSMN is trained by wekws, with CTC; use a DS-TCN, TCN, MDTC or GRU")
+
+    @property
+    def advice_if_changed(self) -> str:
+        if self.criterion == "max_pooling":
+            return "for a changed architecture pass --wekws DIR"
+        return "wrap a changed architecture in wakeheads.Backbone.from_callable"
 
     def architecture(self, outputs: int) -> Architecture:
         backbone = self.model.backbone
         sizes = (self.features.dim, self.model.hidden_dim, outputs)
+        if backbone.type == "fsmn" and backbone.num_layers and self.model.preprocessing.get("type") == "none":
+            taps = backbone.left_order + backbone.right_order
+            return Architecture(
+                "fsmn", self.features.dim, backbone.output_affine_dim, outputs, backbone.num_layers, taps
+            )
         if self.model.preprocessing.get("type", "linear") == "linear" and backbone.causal:
             if backbone.type == "gru" and backbone.num_layers:
                 return Architecture("gru", *sizes, backbone.num_layers)
@@ -123,5 +136,46 @@ class Config:
                 return Architecture(kind, *sizes, backbone.num_layers, backbone.kernel_size)
             if backbone.type == "mdtc" and backbone.stack_size and backbone.num_stack:
                 return Architecture("mdtc", *sizes, backbone.stack_size, backbone.kernel_size, backbone.num_stack)
-        stock = "a causal DS-TCN, TCN, MDTC or GRU with linear preprocessing"
-        raise InputError(f"{self.path}: does not describe {stock}; for other models pass --wekws DIR")
+        stock = "an FSMN, or a causal DS-TCN, TCN, MDTC or GRU with linear preprocessing"
+        raise InputError(f"{self.path}: does not describe {stock}; {self.advice_if_changed}")
+
+
+def find_config(given: Path | None, checkpoint: Path) -> Config | None:
+    """The named config, or else the config.yaml beside the checkpoint, if any."""
+    path = given or checkpoint.with_name("config.yaml")
+    return Config(path, criterion=None) if given or path.is_file() else None
+
+
+def _criterion(sections: _Sections) -> str:
+    """wekws's model ignores the stated criterion. Without a sigmoid, its outputs are tokens or classes."""
+    stated = str(sections.training_config.get("criterion", "max_pooling"))
+    classifier = sections.model.classifier
+    if classifier and classifier.type != "identity":
+        return "ce"
+    if stated != "gtc" and (classifier or sections.model.activation):
+        return "ctc"
+    return stated
+
+
+def _front_end(data: DatasetConf, path: Path) -> tuple[FeatureSettings, float]:
+    """The settings, and the dither for training. The two dialects have different defaults."""
+    conf = data.mfcc_conf if data.feats_type == "mfcc" else data.fbank_conf
+    kind, bins, ceps = data.feats_type, 23, 40
+    if conf is None and (conf := data.feature_extraction_conf):
+        kind, ceps = conf.feature_type, 80
+        bins = 80 if kind == "mfcc" else 23
+    if conf is None:
+        raise InputError(f"{path}: dataset_conf has no {kind}_conf or feature_extraction_conf; add one")
+    settings = {
+        "kind": kind,
+        "num_mel_bins": conf.num_mel_bins or bins,
+        "num_ceps": (conf.num_ceps or ceps) if kind == "mfcc" else 0,
+        "sample_rate": data.resample_conf.resample_rate,
+        "frame_length": conf.frame_length,
+        "frame_shift": conf.frame_shift,
+        "window_type": conf.window_type,
+        "left_context": data.context_expansion_conf.left if data.context_expansion else 0,
+        "right_context": data.context_expansion_conf.right if data.context_expansion else 0,
+        "frame_skip": max(data.frame_skip, 1),
+    }
+    return convert(settings, FeatureSettings, path), conf.dither

@@ -22,7 +22,7 @@ GROUPS = {
     "Whole experiments": ("demo", "sweep"),
     "Your own wake word": ("create", "listen", "serve", "adapt", "fit", "export"),
     "Measuring": ("test", "conditions", "compare", "diff"),
-    "Data and backbones": ("prepare", "synth", "train", "distil"),
+    "Data and backbones": ("prepare", "synth", "train", "keyword", "distil"),
     "The companion methods": ("commands", "phonemes"),
 }
 

@@ -2,18 +2,18 @@
 
 import runpy
 import sys
-from functools import cache
 from pathlib import Path
 from typing import Any
 
-
-def run_user_file(path: Path) -> dict[str, Any]:
-    """The names that the file defines. It runs once, however often it is named, and again if it has changed."""
-    return _run(path.resolve(), path.read_bytes())
+_LAST_RUNS: dict[tuple[Path, bytes], dict[str, Any]] = {}
 
 
-@cache
-def _run(path: Path, content: bytes) -> dict[str, Any]:
-    if str(path.parent) not in sys.path:
-        sys.path.append(str(path.parent))  # It may import its neighbours, as a script may.
-    return runpy.run_path(str(path))
+def run_user_file(path: Path, again: bool = False) -> dict[str, Any]:
+    """The names that the file defines. Unless it has changed or `again` is set, its last run serves."""
+    path = path.resolve()
+    key = (path, path.read_bytes())
+    if again or key not in _LAST_RUNS:
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # It may import its neighbours, as a script may.
+        _LAST_RUNS[key] = runpy.run_path(str(path))
+    return _LAST_RUNS[key]

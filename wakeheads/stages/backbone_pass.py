@@ -118,6 +118,7 @@ class BackbonePass(Generic[Result]):
         self, engine: Engine, data: DataList, collector: Collector[Result], options: PassOptions, title: str
     ) -> None:
         self.job = (engine, collector, options.batch_size)
+        self.channel = engine.channel
         self.data = data
         self.options = options
         self.title = title
@@ -135,7 +136,8 @@ class BackbonePass(Generic[Result]):
                     yield result
                 bar.update(count)
         if self.skipped and not options.skip_unreadable:
-            raise UnreadableAudio(list((self.skipped | find_unreadable(data, options.num_workers)).values()))
+            others = find_unreadable(data, options.num_workers, self.channel)
+            raise UnreadableAudio(list((self.skipped | others).values()))
         if len(self.skipped) == len(data):
             raise NothingReadable(self.skipped)
         report_skipped(list(self.skipped.values()))
@@ -155,7 +157,7 @@ class BackbonePass(Generic[Result]):
         task: dict[int, Source] = {}
         seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
-            source = source_of(self.data, utterance)
+            source = source_of(self.data, utterance, self.channel)
             task[clip] = source.anywhere() if self.options.scheduler else source
             seconds += durations[clip]
             if len(task) >= TASK_CLIPS * scale or seconds >= longest or clip == len(self.data) - 1:

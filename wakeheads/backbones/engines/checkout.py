@@ -14,6 +14,7 @@ import torch
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
+from wakeheads.backbones.engines.device import choose_device
 from wakeheads.backbones.engines.interface import UNBOUNDED_REACH, FeatureEngine
 from wakeheads.compiled.vector import pad_columns
 from wakeheads.errors import InputError
@@ -23,13 +24,18 @@ from wakeheads.frontend.settings import FeatureSettings
 PROBE_FRAMES = 100
 
 
-def build_with_checkout(folder: Path, checkpoint: Checkpoint, config: Config, input_dim: int) -> Any:
+def checkout_engine(folder: Path, checkpoint: Checkpoint, config: Config, gpu: int) -> "CheckoutEngine":
+    settings = checkpoint.front_end(config)
+    return CheckoutEngine(_build_model(folder, checkpoint, config, settings.dim), settings, choose_device(gpu), folder)
+
+
+def _build_model(folder: Path, checkpoint: Checkpoint, config: Config, input_dim: int) -> Any:
     source = folder / "wekws" / "model" / "kws_model.py"
     if not source.is_file():
         raise InputError(f"{folder}: has no wekws/model/kws_model.py; name the root of a wekws checkout")
     conf = {"input_dim": input_dim, **copy.deepcopy(config.raw["model"]), "cmvn": {}}  # Its file may be gone.
-    if "classifier.linear.weight" in checkpoint.state:
-        conf.setdefault("output_dim", len(checkpoint.state["classifier.linear.weight"]))
+    if checkpoint.outputs:
+        conf.setdefault("output_dim", checkpoint.outputs)
     for name in [name for name in sys.modules if name.split(".")[0] == "wekws"]:
         del sys.modules[name]  # Another checkout's.
     sys.path.insert(0, str(folder.resolve()))

@@ -1,87 +1,147 @@
-"""A trained torch model as the layer list that the CPU engine and the ONNX export read."""
+"""A checkpoint's tensors as the layer list that the CPU engine and the ONNX graphs read."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from torch import Tensor
 
-from wakeheads.backbones.engines.layers import Layer, Operation, Relu
-from wakeheads.backbones.modules import KwsModel
+from wakeheads.backbones.architecture import Architecture, State
+from wakeheads.backbones.engines.layers import Layer, Operation, Relu, check_layers
 from wakeheads.compiled.vector import pad_columns
 
+if TYPE_CHECKING:
+    from wakeheads.backbones.modules import KwsModel
 
-def fold(model: KwsModel) -> list[Layer]:
-    net: Any = model  # Indexing torch containers loses the types.
-    layers = _LayerList()
-    if cmvn := net.global_cmvn:
-        scale = _array(cmvn.istd) if cmvn.norm_var else np.ones(model.shape.input_dim)
-        layers.add(Operation.DEPTHWISE, scale[None], -_array(cmvn.mean) * scale)
-    layers.linear(net.preprocessing["out"][0], relu=Relu.BEFORE_SKIP)
-    if model.shape.kind == "gru":
-        _fold_gru(net.backbone, layers)
-    elif model.shape.kind == "mdtc":
-        _fold_mdtc(net.backbone, layers)
+BATCH_NORM_EPSILON = 1e-5
+
+
+def fold(model: "KwsModel") -> list[Layer]:
+    state = {name: tensor.cpu().numpy() for name, tensor in model.state_dict().items()}
+    return fold_state(state, model.shape, norm_var=model.global_cmvn is None or model.global_cmvn.norm_var)
+
+
+def fold_state(state: State, shape: Architecture, norm_var: bool) -> list[Layer]:
+    """Raises ValueError unless the tensors are exactly those of that architecture."""
+    network = _Folding(state, shape)
+    if "global_cmvn.mean" in state:
+        mean = network.take("global_cmvn.mean", shape.input_dim)
+        istd = network.take("global_cmvn.istd", shape.input_dim)
+        scale = istd if norm_var else np.ones(shape.input_dim)
+        network.add(Operation.DEPTHWISE, scale[None], -mean * scale)
+    if shape.kind == "fsmn":
+        _fold_fsmn(network)
     else:
-        _fold_tcn(net.backbone, layers)
-    layers.linear(net.classifier["linear"])
-    return list(layers)
+        network.linear("preprocessing.out.0", relu=Relu.BEFORE_SKIP)
+        {"ds_tcn": _fold_tcn, "tcn": _fold_tcn, "mdtc": _fold_mdtc, "gru": _fold_gru}[shape.kind](network)
+        network.linear("classifier.linear")
+    if network.unused:
+        raise ValueError(f"it also holds {min(network.unused)}")
+    check_layers(network.layers, shape.input_dim)
+    return network.layers
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().cpu().double().numpy()
+class _Folding:
+    """Takes tensors by name and adds layers. A layer reads the newest value, unless it is given a `source`."""
 
+    def __init__(self, state: State, shape: Architecture) -> None:
+        self.shape = shape
+        self.unused = {name: tensor for name, tensor in state.items() if not name.endswith("num_batches_tracked")}
+        self.layers: list[Layer] = []
 
-class _LayerList(list[Layer]):
-    """Its length is the index of its newest value, which the next layer reads unless told otherwise."""
+    @property
+    def newest(self) -> int:
+        return len(self.layers)
+
+    def take(self, name: str, *sizes: int | None) -> np.ndarray:
+        """In float64. A size of None may be any."""
+        if name not in self.unused:
+            raise ValueError(f"it lacks {name}")
+        tensor = self.unused.pop(name)
+        if tensor.ndim != len(sizes) or any(a not in (None, b) for a, b in zip(sizes, tensor.shape, strict=True)):
+            raise ValueError(f"{name} has shape {tensor.shape}")
+        return tensor.astype(np.float32).astype(np.float64)
 
     def add(self, operation: Operation, weight: np.ndarray, bias: np.ndarray, **wiring: Any) -> None:
-        weight, bias = (np.ascontiguousarray(array, np.float32) for array in (weight, bias))
-        self.append(Layer(operation, weight, bias, **{"source": len(self), **wiring}))
+        wiring.setdefault("source", self.newest)
+        weight = np.ascontiguousarray(weight, np.float32)
+        self.layers.append(Layer(operation, weight, bias.astype(np.float32), **wiring))
 
-    def linear(self, module: Any, **wiring: Any) -> None:
-        self.add(Operation.DENSE, _array(module.weight).T[None], _array(module.bias), **wiring)
+    def linear(self, name: str, has_bias: bool = True, **wiring: Any) -> None:
+        weight = self.take(f"{name}.weight", None, None)
+        bias = self.take(f"{name}.bias", len(weight)) if has_bias else np.zeros(len(weight))
+        self.add(Operation.DENSE, weight.T[None], bias, **wiring)
 
-    def conv(self, conv: Any, norm: Any, **wiring: Any) -> None:
-        scale = _array(norm.weight) / np.sqrt(_array(norm.running_var) + norm.eps)
-        weight = _array(conv.weight).T * scale
-        bias = (_array(conv.bias) - _array(norm.running_mean)) * scale + _array(norm.bias)
-        if conv.groups > 1:
-            self.add(Operation.DEPTHWISE, weight[:, 0], bias, dilation=conv.dilation[0], **wiring)
+    def conv(self, name: str, norm: str, taps: int = 1, per_channel: bool = False, **wiring: Any) -> None:
+        """A convolution and the batch norm after it, as one layer."""
+        width = self.shape.hidden_dim
+        deviation = np.sqrt(self.take(f"{norm}.running_var", width) + BATCH_NORM_EPSILON)
+        scale = self.take(f"{norm}.weight", width) / deviation
+        weight = self.take(f"{name}.weight", width, 1 if per_channel else width, taps).T * scale
+        centred = self.take(f"{name}.bias", width) - self.take(f"{norm}.running_mean", width)
+        bias = centred * scale + self.take(f"{norm}.bias", width)
+        if per_channel:
+            self.add(Operation.DEPTHWISE, weight[:, 0], bias, **wiring)
         else:
-            self.add(Operation.DENSE, weight, bias, dilation=conv.dilation[0], **wiring)
+            self.add(Operation.DENSE, weight, bias, **wiring)
 
 
-def _fold_tcn(backbone: Any, layers: _LayerList) -> None:
-    for block in backbone.network:
-        block_input = len(layers)
-        *first, last = [block.cnn[i : i + 2] for i in range(0, len(block.cnn) - 1, 3)]
-        for conv, norm in first:
-            layers.conv(conv, norm, relu=Relu.BEFORE_SKIP)
-        layers.conv(*last, relu=Relu.BEFORE_SKIP, skip=block_input)
+def _fold_tcn(network: _Folding) -> None:
+    taps, relu = network.shape.kernel_size, Relu.BEFORE_SKIP
+    for block in range(network.shape.depth):
+        cnn, block_input, dilation = f"backbone.network.{block}.cnn", network.newest, 2**block
+        if network.shape.kind == "ds_tcn":
+            network.conv(f"{cnn}.0", f"{cnn}.1", taps, per_channel=True, dilation=dilation, relu=relu)
+            network.conv(f"{cnn}.3", f"{cnn}.4", relu=relu, skip=block_input)
+        else:
+            network.conv(f"{cnn}.0", f"{cnn}.1", taps, dilation=dilation, relu=relu, skip=block_input)
 
 
-def _fold_mdtc(backbone: Any, layers: _LayerList) -> None:
-    def add_block(block: Any, source: int) -> int:
-        layers.conv(block.conv1.conv, block.conv1.bn, source=source)
-        layers.conv(block.conv1.pointwise, block.bn1, relu=Relu.BEFORE_SKIP)
-        layers.conv(block.conv2, block.bn2, relu=Relu.AFTER_SKIP, skip=source)
-        return len(layers)
+def _fold_mdtc(network: _Folding) -> None:
+    shape = network.shape
 
-    value, stack_sum = add_block(backbone.preprocessor, len(layers)), -1
-    width = layers[-1].outputs
-    for stack in backbone.blocks:
-        for block in stack.res_blocks:
-            value = add_block(block, value)
-        layers.add(Operation.DEPTHWISE, np.ones((1, width)), np.zeros(width), skip=stack_sum)
-        stack_sum = len(layers)
+    def add_block(name: str, source: int, dilation: int) -> int:
+        first, taps = f"{name}.conv1", shape.kernel_size
+        network.conv(f"{first}.conv", f"{first}.bn", taps, per_channel=True, source=source, dilation=dilation)
+        network.conv(f"{first}.pointwise", f"{name}.bn1", relu=Relu.BEFORE_SKIP)
+        network.conv(f"{name}.conv2", f"{name}.bn2", relu=Relu.AFTER_SKIP, skip=source)
+        return network.newest
+
+    value = add_block("backbone.preprocessor", network.newest, dilation=1)
+    sum_of_stacks = -1
+    for stack in range(shape.stacks):
+        for block in range(shape.depth):
+            value = add_block(f"backbone.blocks.{stack}.res_blocks.{block}", value, dilation=2**block)
+        network.add(Operation.DEPTHWISE, np.ones((1, shape.hidden_dim)), np.zeros(shape.hidden_dim), skip=sum_of_stacks)
+        sum_of_stacks = network.newest
 
 
-def _fold_gru(backbone: Any, layers: _LayerList) -> None:
-    def by_gate(tensor: Tensor) -> np.ndarray:
+def _fold_gru(network: _Folding) -> None:
+    width = network.shape.hidden_dim
+
+    def by_gate(tensor: np.ndarray) -> np.ndarray:
         """Outputs last, with each of the three gates starting on a whole vector."""
-        array = _array(tensor).T
-        return pad_columns(array.reshape(*array.shape[:-1], 3, -1)).reshape(*array.shape[:-1], -1)
+        leading = tensor.T.shape[:-1]
+        return pad_columns(tensor.T.reshape(*leading, 3, width)).reshape(*leading, -1)
 
-    for input_weight, hidden_weight, input_bias, hidden_bias in backbone.all_weights:
-        layers.add(Operation.DENSE, by_gate(input_weight)[None], by_gate(input_bias))
-        layers.add(Operation.RECURRENT, by_gate(hidden_weight)[None], by_gate(hidden_bias))
+    for layer in range(network.shape.depth):
+        for operation, part in ((Operation.DENSE, "ih"), (Operation.RECURRENT, "hh")):
+            weight = network.take(f"backbone.weight_{part}_l{layer}", 3 * width, width)
+            bias = network.take(f"backbone.bias_{part}_l{layer}", 3 * width)
+            network.add(operation, by_gate(weight)[None], by_gate(bias))
+
+
+def _fold_fsmn(network: _Folding) -> None:
+    """wekws delays each memory block by its right order, and ignores the strides. So it is one causal filter."""
+    network.linear("backbone.in_linear1.linear")
+    network.linear("backbone.in_linear2.linear", relu=Relu.BEFORE_SKIP)
+    for layer in range(network.shape.depth):
+        name = f"backbone.fsmn.{layer}"
+        network.linear(f"{name}.0.linear", has_bias=False)
+        width = network.layers[-1].outputs
+        taps = network.take(f"{name}.1.conv_left.weight", width, 1, None, 1)
+        taps[:, :, -1] += 1  # The block adds its own input.
+        if f"{name}.1.conv_right.weight" in network.unused:
+            taps = np.concatenate([taps, network.take(f"{name}.1.conv_right.weight", width, 1, None, 1)], axis=2)
+        network.add(Operation.DEPTHWISE, taps[:, 0, :, 0].T, np.zeros(width))
+        network.linear(f"{name}.2.linear", relu=Relu.BEFORE_SKIP)
+    network.linear("backbone.out_linear1.linear")
+    network.linear("backbone.out_linear2.linear")

@@ -20,6 +20,7 @@ class Engine(ABC):
     frame_seconds: float
     hidden_dim: int
     outputs: int
+    channel = 0  # The one that the stages take of a recording with several.
 
     @abstractmethod
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

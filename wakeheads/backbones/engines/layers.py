@@ -73,6 +73,7 @@ def check_layers(layers: Sequence[Layer], input_dim: int) -> None:
             and layer.dilation >= 1
             and layer.cached_frames <= MAX_HISTORY
             and np.isfinite(layer.weight).all()
+            and np.isfinite(layer.bias).all()
         ):
             raise ValueError(f"layer {len(widths) - 1} does not fit the layers before it")
         widths.append(layer.outputs)
