@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from tests import kit
+from tests.backbones import wekws_outputs
 from wakeheads.commands import build_classifier
 from wakeheads.commands.dataset import SpeechCommands, hashed_split, one_second
 from wakeheads.frontend.features import FrontEnd
@@ -40,7 +41,7 @@ def test_published_parameter_counts(name, size):
 
 
 @pytest.mark.parametrize("width", [40, 840])
-@pytest.mark.parametrize("name", ["tc-resnet8", "gru-attention", "kwt-1", "bc-resnet-1"])
+@pytest.mark.parametrize("name", ["tc-resnet8", "gru-attention", "kwt-1", "mdtc", "bc-resnet-1"])
 def test_every_family_trains_on_plain_and_concatenated_features(name, width):
     model = build_classifier(name, 5, width)
     logits = model(torch.randn(2, 98, width))
@@ -65,6 +66,27 @@ def test_each_epoch_draws_a_warp_and_the_last_has_none(corpus):
     examples = Examples(*SpeechCommands(corpus).labelled("dev"), front_ends, frame=one_second)
     assert {front_ends.index(examples.front_end(1, epoch, False)) for epoch in range(200)} == set(range(21))
     assert examples.front_end(1, 7, True) is front_ends[10]
+
+
+def test_a_training_is_not_reused_once_the_noise_has_changed(cli, corpus, tmp_path):
+    flags = {"corpus": shutil.copytree(corpus, tmp_path / "c"), "model_dir": tmp_path / "m", "max_epoch": 1}
+    flags["recipe"] = kit.write_yaml(tmp_path / "r.yaml", {"seeds": [1]})
+    cli("commands", "train", **flags)
+    cli("commands", "train", **flags)
+    kit.clip_row(tmp_path / "c/_background_noise_/hiss.wav", np.random.default_rng(1).normal(0, 0.1, 40_000))
+    assert "other data" in cli.refuses("commands", "train", **flags)
+
+
+def test_a_wekws_classifier_is_tested_on_its_own_classes(cli, corpus, tmp_path):
+    checkpoint = wekws_outputs.write_stored("commands", tmp_path)
+    flags = {"corpus": corpus, "checkpoint": checkpoint}
+    assert "has 3 classes, not 11" in cli.refuses("commands", "evaluate", **flags)
+    state = torch.load(checkpoint)
+    state["classifier.classifier.3.bias"][2] = 1000
+    torch.save(state, checkpoint)
+    (tmp_path / "classes.txt").write_text("yes 0\ndown 1\nunknown 2\n")
+    total = len(SpeechCommands(corpus).lists["test"])
+    assert f"unwarped: {total // 2}/{total} " in cli("commands", "evaluate", **flags, dict=tmp_path / "classes.txt")
 
 
 def test_experiment_learns_tabulates_and_resumes(cli, corpus, tmp_path):

@@ -167,7 +167,10 @@ class KwsModel(nn.Module):
             self.backbone = Mdtc(shape) if shape.kind == "mdtc" else Tcn(shape, dropout)
         self.classifier = nn.ModuleDict({"linear": nn.Linear(shape.hidden_dim, shape.output_dim)})
 
-    def forward(self, features: Tensor, clips: Clips) -> tuple[Tensor, Tensor]:
+    def hidden(self, features: Tensor, clips: Clips) -> Tensor:
         x = features if self.global_cmvn is None else self.global_cmvn(features)
-        hidden = self.backbone(self.preprocessing["out"](x), clips)
+        return self.backbone(self.preprocessing["out"](x), clips)
+
+    def forward(self, features: Tensor, clips: Clips) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(features, clips)
         return self.classifier["linear"](hidden), hidden

@@ -9,11 +9,12 @@ import numpy as np
 
 from wakeheads.data.augment import Random, Sounds
 from wakeheads.data.corpora import audio_files
+from wakeheads.data.identity import audio_identity, files_identity
 from wakeheads.data.lists import SPLITS, DataList, Utterance
 from wakeheads.data.recordings import Recordings, read_sounds
 from wakeheads.errors import InputError, some_of
 from wakeheads.formats.text import read_lines
-from wakeheads.formats.work_folder import file_state, fingerprint
+from wakeheads.formats.work_folder import fingerprint
 from wakeheads.frontend.settings import FeatureSettings
 
 FEATURES = FeatureSettings("mfcc", num_mel_bins=40, num_ceps=40, frame_length=30.0)
@@ -33,7 +34,8 @@ def hashed_split(file_name: str) -> str:
 def one_second(samples: np.ndarray, random: Random | None) -> np.ndarray:
     """Centred in one second, and in training shifted by up to 100 ms."""
     shift = int(random.integers(-MAX_SHIFT, MAX_SHIFT + 1)) if random else 0
-    start, framed = (CLIP_SAMPLES - len(samples)) // 2 + shift, np.zeros(CLIP_SAMPLES, np.float32)
+    start = (CLIP_SAMPLES - len(samples)) // 2 + shift
+    framed = np.zeros(CLIP_SAMPLES, np.float32)
     kept = samples[max(-start, 0) : CLIP_SAMPLES - start]
     framed[max(start, 0) :][: len(kept)] = kept
     return framed
@@ -43,7 +45,9 @@ class SpeechCommands:
     """Its audio is read when first needed, and then shared by all runs."""
 
     def __init__(self, root: Path, words: Sequence[str] = (), workers: int = 0, skip_unreadable: bool = False) -> None:
-        self.root, self.workers, self.skip_unreadable = root, workers, skip_unreadable
+        self.root = root
+        self.workers = workers
+        self.skip_unreadable = skip_unreadable
         files = {folder.name: audio_files(folder) for folder in sorted(root.iterdir()) if folder.name[0] not in "_."}
         self.words = list(words) or [word for word, found in files.items() if found]
         if (lacking := [word for word in self.words if not files.get(word)]) or len(self.words) < 2:
@@ -80,6 +84,9 @@ class SpeechCommands:
         return read_sounds(folder, FEATURES.sample_rate).sounds() if audio_files(folder) else None
 
     @cached_property
+    def noise_identity(self) -> str:
+        return files_identity(audio_files(self.root / NOISE_FOLDER))
+
+    @cached_property
     def fingerprint(self) -> str:
-        clips = [[(u.key, file_state(u.wav or "")) for u in data.utterances] for data in self.lists.values()]
-        return fingerprint(self.words, clips, [file_state(path) for path in audio_files(self.root / NOISE_FOLDER)])
+        return fingerprint(self.words, [audio_identity(data) for data in self.lists.values()], self.noise_identity)

@@ -12,7 +12,7 @@ from wakeheads.backbones.engines.device import choose_device
 from wakeheads.commands.classifiers import build_classifier
 from wakeheads.commands.dataset import SpeechCommands
 from wakeheads.commands.results import FILES, write_results
-from wakeheads.commands.runs import Outcome, Settings, Training, evaluate_classifier, train_classifier
+from wakeheads.commands.runs import Method, Outcome, Settings, evaluate_classifier, train_classifier
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.documents import read_json
 from wakeheads.formats.work_folder import open_work_folder
@@ -20,12 +20,12 @@ from wakeheads.formats.work_folder import open_work_folder
 log = logging.getLogger(__name__)
 
 
-class Recipe(Settings):
+class Grid(Settings):
     """Without `words`, every word of the folder is a class."""
 
     words: list[str] = []
     classifiers: Annotated[list[str], Meta(min_length=1)] = field(default_factory=lambda: ["tc-resnet8"])
-    trainings: Annotated[list[Training], Meta(min_length=1)] = field(
+    trainings: Annotated[list[Method], Meta(min_length=1)] = field(
         default_factory=lambda: ["baseline", "warped", "concatenated", "control"]
     )
     seeds: Annotated[list[Annotated[int, Meta(ge=0, le=2**31)]], Meta(min_length=1)] = field(
@@ -36,12 +36,12 @@ class Recipe(Settings):
         return Settings(structs.replace(self.plan, seed=seed), self.label_smoothing, self.warp, self.augmentation)
 
 
-def run_experiment(recipe: Recipe, data: SpeechCommands, work_dir: Path, gpu: int = -1) -> str:
+def run_experiment(recipe: Grid, data: SpeechCommands, work_dir: Path, gpu: int = -1) -> str:
     """Returns the tables as Markdown."""
     device = choose_device(gpu)
     for classifier in recipe.classifiers:
         build_classifier(classifier, len(data.words))
-    outcomes: dict[tuple[str, Training], dict[int, Outcome]] = {}
+    outcomes: dict[tuple[str, Method], dict[int, Outcome]] = {}
     with open_work_folder(work_dir, "a commands experiment", ["runs", "outcomes", *FILES]) as work:
         for seed, classifier, training in product(recipe.seeds, recipe.classifiers, recipe.trainings):
             name, settings = f"{classifier}_{training}_seed{seed}", recipe.settings(seed)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from wakeheads.commands.runs import Outcome, Training
+from wakeheads.commands.runs import Method, Outcome
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.markup import csv_table, latex_table, markdown_table, spreadsheet_text
 from wakeheads.formats.plots import new_figure, save_figure
@@ -26,7 +26,7 @@ METHODS = {  # For each training, the names of its results without a warp and fu
     "control": ("control, unwarped test", "control, fused"),
 }
 
-Outcomes = Mapping[tuple[str, Training], Mapping[int, Outcome]]
+Outcomes = Mapping[tuple[str, Method], Mapping[int, Outcome]]
 
 
 class Row(NamedTuple):

@@ -1,5 +1,6 @@
 """Training one classifier by one method, and testing it at every warp."""
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -28,7 +29,7 @@ DESCRIPTION = "classifier.json"
 TEST_BATCH = 128
 DITHER = 1.0  # Padding is digital silence, whose log would swamp the cepstra.
 
-Training = Literal["baseline", "warped", "concatenated", "control"]
+Method = Literal["baseline", "warped", "concatenated", "control"]
 
 
 class Settings(Struct, forbid_unknown_fields=True):
@@ -45,9 +46,9 @@ class Settings(Struct, forbid_unknown_fields=True):
     )
 
 
-class Description(Struct):
+class ClassifierFile(Struct):
     classifier: str
-    training: Training
+    training: Method
     warp: Literal["htk", "kaldi"]
     words: list[str]
     version: int = FORMAT_VERSION
@@ -60,7 +61,7 @@ class Description(Struct):
 
 
 class Classifier(nn.Module):
-    def __init__(self, description: Description) -> None:
+    def __init__(self, description: ClassifierFile) -> None:
         super().__init__()
         dim = FEATURES.dim * (len(ALPHAS) if description.training == "concatenated" else 1)
         self.cmvn = GlobalCmvn(dim, norm_var=True)
@@ -78,22 +79,53 @@ class Outcome(Struct):
     fused: list[int] = []
     by_warp: list[list[int]] = []
 
+    @classmethod
+    def of(cls, scores: np.ndarray, labels: np.ndarray) -> "Outcome":
+        """From (warps, clips, words) probabilities. A clip that has none is wrong."""
+        words = scores.shape[2]
+
+        def correct(by_clip: np.ndarray) -> list[int]:
+            is_right = (by_clip.argmax(axis=1) == labels) & by_clip.any(axis=1)
+            return np.bincount(labels[is_right], minlength=words).tolist()
+
+        totals = np.bincount(labels, minlength=words).tolist()
+        if len(scores) == 1:
+            return cls(totals, plain=correct(scores[0]))
+        by_warp = [correct(at_one_warp) for at_one_warp in scores]
+        return cls(totals, plain=by_warp[UNWARPED], fused=correct(scores.mean(axis=0)), by_warp=by_warp)
+
     def percent(self, correct: list[int]) -> float:
         return 100 * sum(correct) / sum(self.totals)
 
 
+@dataclass
+class _NoisyExamples(Examples):
+    """A training is not resumed, or taken as finished, once the background noise has changed."""
+
+    noise_identity: str = ""
+
+    def fingerprint(self) -> str:
+        return super().fingerprint() + self.noise_identity
+
+
 def train_classifier(
-    data: SpeechCommands, classifier: str, training: Training, settings: Settings, folder: Path, gpu: int = -1
+    data: SpeechCommands, classifier: str, training: Method, settings: Settings, folder: Path, gpu: int = -1
 ) -> None:
-    description = Description(classifier, training, settings.warp, data.words)
+    description = ClassifierFile(classifier, training, settings.warp, data.words)
     torch.manual_seed(settings.plan.seed)
-    model, all_warps = Classifier(description), description.front_ends()
+    model = Classifier(description)
+    all_warps = description.front_ends()
     unwarped = all_warps if training == "concatenated" else [all_warps[UNWARPED]]
     augmenter = Augmenter(settings.augmentation, FEATURES.sample_rate, noises=data.noises)
-    train = Examples(
-        *data.labelled("train"), unwarped if training == "baseline" else all_warps, augmenter, DITHER, one_second
+    train = _NoisyExamples(
+        *data.labelled("train"),
+        front_ends=unwarped if training == "baseline" else all_warps,
+        augmenter=augmenter,
+        dither=DITHER,
+        frame=one_second,
+        noise_identity=data.noise_identity,
     )
-    dev = Examples(*data.labelled("dev"), unwarped, None, DITHER, one_second)
+    dev = Examples(*data.labelled("dev"), front_ends=unwarped, dither=DITHER, frame=one_second)
     set_cmvn(model.cmvn, train)
 
     def loss(network: nn.Module, batch: Batch) -> Tensor:
@@ -105,8 +137,8 @@ def train_classifier(
     train_in_folder(model, loss, train, dev, settings.plan, folder, files, (description, settings), gpu, data.workers)
 
 
-def read_description(folder: Path) -> Description:
-    description = read_json(folder / DESCRIPTION, Description)
+def read_description(folder: Path) -> ClassifierFile:
+    description = read_json(folder / DESCRIPTION, ClassifierFile)
     check_version(folder / DESCRIPTION, description.version, FORMAT_VERSION)
     return description
 
@@ -121,7 +153,8 @@ def evaluate_classifier(data: SpeechCommands, folder: Path, device: torch.device
             f"{folder / FINAL}: is not the classifier that {DESCRIPTION} describes; train it again"
         ) from None
     model.to(device).eval()
-    warps, (recordings, targets) = description.front_ends(), data.labelled(split)
+    warps = description.front_ends()
+    recordings, targets = data.labelled(split)
     examples = Examples(recordings, targets, warps, None, DITHER, one_second)
     labels = np.array(targets)[recordings.owners]
     scores = np.empty((len(warps), len(labels), len(data.words)), np.float32)
@@ -132,11 +165,4 @@ def evaluate_classifier(data: SpeechCommands, folder: Path, device: torch.device
                 batch = examples.load(clips, front_end, [start], device)
                 scores[warp, clips] = model(batch.features, len(clips)).softmax(dim=1).cpu().numpy()
                 bar.update(len(clips))
-
-    def correct(by_clip: np.ndarray) -> list[int]:
-        return np.bincount(labels[by_clip.argmax(axis=1) == labels], minlength=len(data.words)).tolist()
-
-    totals = np.bincount(labels, minlength=len(data.words)).tolist()
-    if len(warps) == 1:
-        return Outcome(totals, correct(scores[0]))
-    return Outcome(totals, correct(scores[UNWARPED]), correct(scores.mean(axis=0)), list(map(correct, scores)))
+    return Outcome.of(scores, labels)
