@@ -12,13 +12,11 @@ import numpy as np
 from scipy import stats
 
 from wakeheads.formats.markup import markdown_table
-from wakeheads.formats.scores import ONE
-from wakeheads.metrics.alarms import TopAlarms
-from wakeheads.metrics.bootstrap import Resampler, depth_for
-from wakeheads.metrics.operating_points import Trials
-from wakeheads.metrics.significance import Misses
+from wakeheads.metrics import Trials
+from wakeheads.metrics.resampling import Resamples
+from wakeheads.metrics.uncertainty import Misses
 
-NEGATIVES, SHIFT = 4000, 50
+NEGATIVES = 4000
 SCENARIOS = [  # Speakers (0 for unknown), positives, alarms allowed, the speaker's share of variance, true FRR.
     (0, 140, 6, 0.0, 0.01),
     (0, 140, 6, 0.0, 0.05),
@@ -37,29 +35,26 @@ class Rates(NamedTuple):
 
 def simulate(speakers: int, positives: int, alarms: int, speaker_share: float, frr: float, runs: int) -> Rates:
     random, size = np.random.default_rng(0), positives + NEGATIVES
-    is_positive, starts = np.arange(size) < positives, np.arange(size) * SHIFT
-    seconds, threshold = np.full(size, (alarms + 0.5) * 3600 / NEGATIVES), stats.norm.isf((alarms + 0.5) / NEGATIVES)
+    clips = np.arange(size)
+    is_positive = clips < positives
+    seconds = np.full(size, (alarms + 0.5) * 3600 / NEGATIVES)
+    true_threshold = stats.norm.isf((alarms + 0.5) / NEGATIVES)
+    half_spread = np.sqrt((1 - speaker_share) / 2)
 
-    def system(common: np.ndarray, own_frr: float, resampler: Resampler) -> Misses:
-        z = (
-            common
-            + random.normal(0, np.sqrt((1 - speaker_share) / 2), size)
-            + is_positive * (threshold + stats.norm.isf(own_frr))
-        )
-        scores, top = (ONE * (z + 8) / 24).astype(np.int32), TopAlarms(depth_for(alarms), SHIFT)
-        top.add(starts[~is_positive], scores[~is_positive])
-        trials = Trials(is_positive, seconds, scores, starts, *top.frames(), top.floor, SHIFT)
-        return Misses.of(trials, trials.paper(1).threshold, resampler)
+    def system(common: np.ndarray, own_frr: float, resamples: Resamples) -> Misses:
+        scores = common + random.normal(0, half_spread, size) + is_positive * (true_threshold + stats.norm.isf(own_frr))
+        trials = Trials.from_candidates(clips, np.zeros(size), scores, is_positive=is_positive, seconds=seconds)
+        return Misses.of(trials, resamples, fa_per_hour=1)
 
     outcomes = []
     for _ in range(runs):
-        who = random.integers(speakers, size=size) if speakers else np.arange(size)
-        resampler = Resampler(random.integers(2**63, size=size, dtype=np.uint64)[who], is_positive, seconds, 1)
+        who = random.integers(speakers, size=size) if speakers else clips
+        resamples = Resamples(random.integers(2**63, size=size, dtype=np.uint64)[who], is_positive, seconds)
         voices = random.normal(0, np.sqrt(speaker_share), (size, 2))[who, is_positive.astype(int)]
-        common = voices + random.normal(0, np.sqrt((1 - speaker_share) / 2), size)
-        baseline, equal, better = (system(common, own, resampler) for own in (frr, frr, frr / 5))
+        common = voices + random.normal(0, half_spread, size)
+        baseline, equal, better = (system(common, own, resamples) for own in (frr, frr, frr / 5))
         low, high = baseline.interval()
-        outcomes.append((low <= 100 * frr <= high, equal.p_value(baseline) < 0.05, better.p_value(baseline) < 0.05))
+        outcomes.append((low <= frr <= high, equal.p_value(baseline) < 0.05, better.p_value(baseline) < 0.05))
     return Rates(*np.mean(outcomes, axis=0))
 
 

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tests import kit, slow
-from wakeheads.metrics.alarms import TopAlarms
 
 
 def write_case(folder, positives, negatives):
@@ -28,7 +27,7 @@ def random_scores(random, count):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path, monkeypatch):
-    monkeypatch.setattr("wakeheads.metrics.alarms.INTERPRETED_STEPS", [0, 500, 10**9][seed % 3])
+    monkeypatch.setattr("wakeheads.metrics.tally.FRAMES_BETWEEN_PRUNINGS", [0, 50, 10**9][seed % 3])
     monkeypatch.setattr("wakeheads.formats.text.BLOCK_CHARACTERS", [300, 10**6][seed % 2])
     random = np.random.default_rng(seed)
     positives, negatives = random_scores(random, 6), random_scores(random, 9)
@@ -37,11 +36,14 @@ def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path, mo
     step = random.choice([0.01, 0.07, 0.25, 1])
     hours = sum(len(scores) / 100 for scores in negatives) / 3600
     flags = {"window_shift": shift, "fa_target": (budget + 0.5) / hours, "step": step, "stats_file": tmp_path / "stats"}
-    *_, tight, paper = cli("evaluate", **write_case(tmp_path, positives, negatives), **flags).splitlines()
+    chosen = int(random.choice([1, 60_000, 10**6, random.integers(1, 10**6)]))
+    flags |= {"threshold": chosen / 1e6} if seed % 4 else {}
+    *_, given, tight, paper = cli("evaluate", **write_case(tmp_path, positives, negatives), **flags).splitlines()
 
-    for line, threshold in zip(
-        (paper, tight.removeprefix("tight: ")), slow.thresholds(negatives, budget, shift), strict=True
-    ):
+    lines = list(zip((paper, tight.removeprefix("tight: ")), slow.thresholds(negatives, budget, shift), strict=True))
+    if "threshold" in flags:
+        lines.append((given.removeprefix("given: "), chosen))
+    for line, threshold in lines:
         alarms, misses = slow.alarms(negatives, threshold, shift), sum(scores.max() < threshold for scores in positives)
         rates = f"FA {alarms}/{hours:.2f}h = {alarms / hours:.6f}/h  FRR {misses}/6 = {100 * misses / 6:.4f}%"
         assert line == f"threshold {threshold / 1e6:.6f}  {rates}"
@@ -54,15 +56,6 @@ def test_operating_points_and_stats_equal_the_frame_walk(seed, cli, tmp_path, mo
         )
         threshold += step
     assert (tmp_path / "stats").read_text() == expected
-
-
-def test_dropping_frames_on_the_way_changes_nothing():
-    random, eager, once = np.random.default_rng(0), TopAlarms(20, 50), TopAlarms(20, 50)
-    for start in range(0, 40_000, 1000):
-        frames = np.arange(start, start + 900), random.integers(1, 5000, 900, np.int32)
-        eager.add(*frames), once.add(*frames), eager.frames()
-    np.testing.assert_array_equal(eager.frames(), once.frames())
-    assert eager.floor == once.floor and len(eager.frames()[0]) < 100
 
 
 @kit.needs_golden

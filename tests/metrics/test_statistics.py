@@ -1,63 +1,68 @@
 import numba
 import numpy as np
 import pytest
+from scipy import stats
 
 from benchmarks.coverage import simulate
 from tests import slow
-from wakeheads.metrics import bootstrap
-from wakeheads.metrics.alarms import TopAlarms
-from wakeheads.metrics.bootstrap import Resampler, units_of
-from wakeheads.metrics.operating_points import Trials
+from tests.metrics.test_trials import SHIFT, random_clips, trials_of
+from wakeheads.metrics import Trials, frr_interval, paired_test, resampling
+from wakeheads.metrics.resampling import Resamples, units_of
+from wakeheads.metrics.uncertainty import Misses
 
-SHIFT = 7
 weight_of = numba.njit(lambda unit, resample: _weight(unit, resample))
-_weight = bootstrap._weight
+_weight = resampling._weight
 
 
-def random_trials(seed):
-    random = np.random.default_rng(seed)
-    clips = [
-        random.integers(1, 40, size) * (random.random(size) < random.random()) for size in random.integers(1, 60, 14)
-    ]
-    is_positive = np.arange(14) % 3 == 0
-    sizes = np.array([len(clip) for clip in clips])
-    top = TopAlarms(10**6, SHIFT)
-    starts = np.cumsum(sizes + SHIFT) - sizes - SHIFT
-    for clip, start, positive in zip(clips, starts, is_positive, strict=True):
-        if not positive:
-            top.add(start + np.arange(len(clip)), clip.astype(np.int32))
-    peaks = np.array([clip.max() for clip in clips], np.int32)
-    return clips, Trials(is_positive, sizes / 100, peaks, starts, *top.frames(), top.floor, SHIFT)
-
-
-@pytest.mark.parametrize("seed", range(15))
-def test_the_det_curve_is_every_threshold(seed):
-    clips, trials = random_trials(seed)
-    negatives, best = [clip for i, clip in enumerate(clips) if i % 3], {}
-    for threshold in range(41, 0, -1):
-        best[slow.alarms(negatives, threshold, SHIFT)] = 100 * np.mean([clip.max() < threshold for clip in clips[::3]])
-    np.testing.assert_allclose(trials.det_curve(), [np.array(list(best)) / trials.hours, list(best.values())])
+def missing(count, of=200):
+    """A detector that misses the first few keyword clips, whatever the resample."""
+    return Trials.from_frames([[float(i >= count)] for i in range(of)], [[0.0]] * 50, hours=10)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_a_resample_is_the_evaluation_of_repeated_speakers(seed):
-    (clips, trials), target = random_trials(seed), 9000
+    clips, target = random_clips(seed), 9000
+    trials = trials_of(clips)
     units = units_of(list(map(str, range(14))), [None, None, *(i % 5 for i in range(12))])
     assert len(set(units)) == 7
-    resampler = Resampler(units, trials.is_positive, trials.seconds, target)
-    misses = resampler.misses(trials)
+    resamples = Resamples(units, trials.is_positive, trials.seconds)
+    paper, tight = (resamples.misses(trials, target, paper) for paper in (True, False))
     for resample in range(12):
         drawn = [i for i, unit in enumerate(units) for _ in range(weight_of(unit, resample))]
         negatives = [clips[i] for i in drawn if i % 3]
-        threshold, _ = slow.thresholds(negatives, int(target * sum(map(len, negatives)) / 360_000 + 1e-9), SHIFT)
-        assert misses[resample] == sum(clips[i].max() < threshold for i in drawn if not i % 3)
-        assert resampler.positives[resample] == sum(not i % 3 for i in drawn)
+        thresholds = slow.thresholds(negatives, int(target * sum(map(len, negatives)) / 360_000 + 1e-9), SHIFT)
+        for misses, threshold in zip((paper, tight), thresholds, strict=True):
+            assert misses[resample] == sum(clips[i].max() < threshold for i in drawn if not i % 3)
+        assert resamples.positives[resample] == sum(not i % 3 for i in drawn)
 
 
 def test_weights_are_poisson():
     weights = np.array([[weight_of(unit, b) for b in range(3000)] for unit in units_of(list("abcd"), [None] * 4)])
     np.testing.assert_allclose(weights.mean(axis=1), 1, atol=0.06)
     np.testing.assert_allclose(np.cov(weights), np.eye(4), atol=0.1)
+
+
+def test_p_is_the_sign_tests_where_that_is_higher():
+    assert paired_test(missing(2), missing(7)) == paired_test(missing(7), missing(2)) == pytest.approx(2 / 2**5)
+    assert paired_test(missing(3), missing(3)) == 1
+
+
+def test_p_is_twice_the_share_of_resamples_without_a_gain():
+    drawn = np.full(999, 40)
+    baseline = Misses(np.ones(40, bool), drawn, drawn)
+    assert Misses(np.zeros(40, bool), np.where(np.arange(999) < 99, 40, 0), drawn).p_value(baseline) == 0.2
+
+
+def test_one_speakers_clips_count_as_one_piece_of_evidence():
+    speakers = ["the one"] * 20 + [None] * 230
+    assert paired_test(missing(0), missing(20)) < 0.002
+    assert paired_test(missing(0), missing(20), speakers=speakers) == pytest.approx(2 / np.e, abs=0.07)
+
+
+def test_an_interval_is_no_narrower_than_the_exact_binomial_one():
+    exact = stats.binomtest(1, 200).proportion_ci()
+    assert frr_interval(missing(1)) == (0, pytest.approx(exact.high))
+    assert frr_interval(missing(0)) == (0, pytest.approx(1 - 0.025 ** (1 / 200)))
 
 
 def test_intervals_cover_and_the_test_keeps_its_level_and_has_power():

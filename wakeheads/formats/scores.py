@@ -18,7 +18,8 @@ from wakeheads.errors import InputError
 from wakeheads.formats.atomic import atomic_file
 from wakeheads.formats.text import read_line_blocks
 
-ONE = 1_000_000
+DECIMALS = 6
+ONE = 10**DECIMALS
 MAX_LINE_CHARACTERS = 2**27  # Forty hours of frames.
 
 _ZERO_WORD = int.from_bytes(b"0.000000", "little")

@@ -50,9 +50,9 @@ class Resamples:
         if fa_per_hour not in self._budgets:
             self._budgets[fa_per_hour] = np.array([alarm_budget(fa_per_hour, hours) for hours in self.hours.tolist()])
         depth = depth_for(fa_per_hour, trials.hours)
+        trials = trials.top(depth)
         if trials.depth is not None and trials.depth < depth:
             raise ValueError(f"these trials keep too few of the negatives' scores to resample {fa_per_hour:g} FA/h")
-        trials = trials.top(depth)
         onsets, alarm_clips = trials.onsets
         stops = trials.scores if paper else trials.scores[:0]  # The tight point is raised to no negative's score.
         stops, stop_units = self._rising(stops, clips_at(trials.positions))

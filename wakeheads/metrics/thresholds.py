@@ -15,7 +15,7 @@ from wakeheads.metrics.points import too_few_hours
 from wakeheads.metrics.trials import Trials
 
 FITTED_ALARMS = 30  # The highest alarms, to which the tail is fitted.
-DEEPEST_ALARMS = 4096  # Thresholds that give more alarms than this on the negatives are not offered.
+DEEPEST_ALARMS = 1024  # Thresholds that give more alarms than this on the negatives are not offered.
 PRIOR_SCALE, PRIOR_ALARMS = 1.0, 2  # A calibrated logit's odds fall by e with each unit; this counts as two alarms.
 LOWEST_RATE = 1e-4  # What a target of 0 FA/h stands for: about one alarm a year.
 Z_95 = 1.96
@@ -118,7 +118,7 @@ def estimate_tail(trials: Trials) -> Tail:
 
 def to_logits(scores: ArrayLike) -> np.ndarray:
     """Of scores from 0 to 1. A 0 never fires, and a 1 counts as the last step that float32 could have shown."""
-    scores = np.minimum(np.asarray(scores, np.float64), 1 - 2.0**-25)
+    scores = np.clip(np.asarray(scores, np.float64), 0, 1 - 2.0**-25)
     with np.errstate(divide="ignore"):
         return np.log(scores) - np.log1p(-scores)
 

@@ -5,7 +5,7 @@ alarms by the walk of `walk.py`. Scores may be on any scale, logits included, an
 """
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -180,6 +180,11 @@ class Trials:
             return self
         kept = self.scores > floor
         return replace(self, positions=self.positions[kept], scores=self.scores[kept], floor=floor, depth=depth)
+
+    def rescaled(self, rising: Callable[[ArrayLike], np.ndarray]) -> "Trials":
+        """With every score put through a rising function, such as `to_logits`."""
+        floor = float(rising(self.floor)) if self.floor > -math.inf else self.floor
+        return replace(self, peaks=rising(self.peaks), scores=rising(self.scores), floor=floor, decimals=None)
 
     @cached_property
     def onsets(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,8 +9,8 @@ from wakeheads.formats.markup import latex_table, markdown_table, markdown_text
 from wakeheads.metrics.operating_points import Trials, caveats
 from wakeheads.parallel import progress, thread_map
 from wakeheads.stages.clean_lists import removed_keys
-from wakeheads.stages.compare import Judge
 from wakeheads.stages.evaluate import Truth
+from wakeheads.stages.old_judge import Judge
 from wakeheads.sweep import tables
 from wakeheads.sweep.recipe import Recipe
 from wakeheads.sweep.steps import BASELINE, FITTED, METHOD_VERSION, Sweep, System, timed

@@ -9,7 +9,7 @@ from wakeheads.formats.markup import Table, csv_table, spreadsheet_text
 from wakeheads.formats.scores import ONE
 from wakeheads.heads.trainer import HeadChoice
 from wakeheads.metrics.operating_points import OperatingPoint
-from wakeheads.stages.compare import HEADINGS, Assessment, pooled, statistics_cells
+from wakeheads.stages.old_judge import HEADINGS, Assessment, pooled, statistics_cells
 
 FULL = "full"
 
