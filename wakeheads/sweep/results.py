@@ -47,10 +47,10 @@ def write_results(sweep: Sweep, levels: dict[str, set[str]]) -> str:
         with timed("evaluations", systems, systems):
             results, curves = _evaluate(sweep, lists)
         grids, notes = tables.grids(results, recipe.fa_target), [*sweep.notes, *_caveats(results, recipe.fa_target)]
-        markdown = [markdown_table(caption, grid, labels) for caption, grid, labels in grids]
+        markdown = [markdown_table(caption, grid, labels) for caption, grid, labels, *_ in grids]
         texts = [
             "\n".join([*markdown, *(f"Note: {markdown_text(note)}\n" for note in notes)]),
-            "\n".join(latex_table(*table, notes) for table in grids),
+            "\n".join(latex_table(*table[:3], notes) for table in grids),
             tables.as_csv(results),
             tables.summary(results),
         ]
