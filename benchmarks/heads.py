@@ -10,8 +10,10 @@ import torch
 
 from benchmarks.harness import CORES, Row, measure, require
 from wakeheads.formats.pools import Pool, PoolIndex, map_rows
-from wakeheads.heads.features import row_width, variant_columns
-from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, Training, initial_parameters, shuffle
+from wakeheads.heads import Features, HeadChoice
+from wakeheads.heads.pools import RowLayout, pool_columns, pool_statistics
+from wakeheads.heads.problem import LabelledPool, Problem
+from wakeheads.heads.trainer import Training, initial_parameters, shuffle
 from wakeheads.stages.train_heads import train_heads
 
 WINDOWS, WIDTH, EPOCHS, TIMED_EPOCHS, PEER_EPOCHS = 180_000, 64, 300, 30, 3
@@ -20,26 +22,27 @@ KINDS = list(product(["v1", "v2", "v2.5", "v3"], ["hinge", "ce"]))
 
 def random_pool(size: int, seed: int) -> LabelledPool:
     random = np.random.default_rng(seed)
-    labels, rows = np.where(random.random(size) < 0.12, 0, -1), random.random((size, row_width(WIDTH)), np.float32)
+    labels, layout = np.where(random.random(size) < 0.12, 0, -1), RowLayout.of(pool_statistics(), 15, WIDTH)
+    rows = random.random((size, layout.width), np.float32)
     rows += 0.1 * labels[:, None].astype(np.float32)
-    rows[:, WIDTH + 1 : WIDTH + 16] = 0
     with tempfile.TemporaryFile() as file:  # Mapped from the page cache, as a sweep's pools are.
         file.write(rows.data)
         file.flush()
         rows = map_rows(file, rows.nbytes, size)
-    index = PoolIndex([f"{i:06}" for i in range(size)], labels.tolist(), [1] * size, WIDTH, 15, None)
+    index = PoolIndex(
+        [f"{i:06}" for i in range(size)], labels.tolist(), [1] * size, WIDTH, 15, None, dict(layout.probes)
+    )
     return LabelledPool.of(Pool(Path("pool"), index, rows), 0)
 
 
 def ours(epochs: int) -> Callable:
     pools, training = [random_pool(WINDOWS, keyword) for keyword in (0, 1)], Training(epochs, weight_decay=1e-3)
-    problems = [
-        Problem(pool, random_pool(1000, 2), 1, training) for pool in pools
-    ]  # The peer's set-up is not timed either.
+    # The peer's set-up is not timed either.
+    problems = [Problem(pool, random_pool(1000, 2), np.full(1000, 4.0), 1, training) for pool in pools]
 
     def run() -> dict:
         wanted = [(problem, HeadChoice(*kind, seed)) for problem in problems for seed in (1, 2, 3) for kind in KINDS]
-        return {KINDS[place]: head.weight for place, head in train_heads(wanted) if place < len(KINDS)}
+        return {KINDS[place]: head.linear().weight for place, head in train_heads(wanted) if place < len(KINDS)}
 
     return run
 
@@ -48,7 +51,8 @@ def peer(kinds: list[tuple[str, str]]) -> Callable:
     torch.set_num_threads(1)
     pool = random_pool(WINDOWS, 0)
     inputs = {
-        variant: torch.tensor(pool.pool.rows[:, variant_columns(variant, WIDTH)]).contiguous() for variant, _ in kinds
+        variant: torch.tensor(pool.pool.rows[:, pool_columns(pool.pool, Features.of(variant))]).contiguous()
+        for variant, _ in kinds
     }
     inputs = {variant: (x - x.mean(0)) / (x.std(0, correction=0) + 1e-8) for variant, x in inputs.items()}
     y, share = torch.tensor(pool.is_positive) * 2.0 - 1, pool.is_positive.mean()

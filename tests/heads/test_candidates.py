@@ -6,9 +6,10 @@ import pytest
 from tests import slow
 from wakeheads.backbones.frames import Frames, Overlap, whole_clips
 from wakeheads.compiled.vector import pad_columns
-from wakeheads.heads.candidates import PoolRule, find_peaks
-from wakeheads.heads.features import VARIANTS, Window, span_of, variant_columns, window_rows, windows
-from wakeheads.stages.extract import PoolCollector
+from wakeheads.heads import PAPER_VARIANTS, Features, PoolRule, find_candidates, window_features
+from wakeheads.heads.batches import candidates_in, span_of, windows_at
+from wakeheads.heads.fit.features import FittedFeatures
+from wakeheads.stages.extract import Picker, PoolCollector
 
 WIDTH = 19
 
@@ -31,39 +32,44 @@ def in_pieces(clips, span, random):
         yield overlap.push(p[:0], h[:0], final=True)
 
 
+def features_in(pieces, gate, features):
+    """Each candidate's features, by its clip and frame."""
+    found = {}
+    for frames in pieces:
+        at = candidates_in(frames, 1, gate)
+        x = features(windows_at(frames, at, features.look_back, features.context, WIDTH), at.peaks[:, None])
+        assert not found.keys() & set(zip(at.clips, at.times, strict=True))
+        found |= dict(zip(zip(at.clips, at.times, strict=True), x, strict=True))
+    return found
+
+
 @pytest.mark.parametrize("seed", range(30))
 def test_test_rule_and_features(seed):
+    """One utterance at a time, many at once, and in pieces, to the last bit."""
     random = np.random.default_rng(seed)
     clips, context = random_clips(random), int(random.choice([1, 2, 4, 15]))
-    expected = [(clip, t) for clip, (p, _) in enumerate(clips) for t in slow.candidates(p[:, 1], np.float32(0.1))]
-    for pieces in (together(clips), in_pieces(clips, (context, context), random)):
-        found = []
-        for frames in pieces:
-            rows, owners = find_peaks(frames.posteriors, frames.segments, 1, 0.1)
-            described = window_rows(frames, 1, rows, owners, Window(context)), windows(frames, rows, owners, context)
-            for clip, t, row, window in zip(
-                frames.segments[owners, -1], frames.times(rows, owners), *described, strict=True
-            ):
-                found.append((clip, t))
-                np.testing.assert_array_equal(window, slow.window(clips[clip][1], t, context))
-                for variant in VARIANTS:
-                    wanted = slow.features(window[:, :WIDTH], clips[clip][0][t, 1], variant)
-                    assert np.abs(row[variant_columns(variant, WIDTH)] - wanted).max() < 1e-5
-        assert found == expected
+    for variant in PAPER_VARIANTS:
+        expected, features = {}, Features.of(variant, context)
+        for clip, (posteriors, padded) in enumerate(clips):
+            p, hidden = posteriors[:, 1], padded[:, :WIDTH]
+            times = find_candidates(p, 0.1)
+            assert times.tolist() == slow.candidates(p, np.float32(0.1))
+            for t, x in zip(times, window_features(hidden, p, times, variant, context), strict=True):
+                np.testing.assert_allclose(x, slow.features(slow.window(hidden, t, context), p[t], variant), atol=1e-5)
+                expected[clip, t] = x.tolist()
+        for pieces in (together(clips), in_pieces(clips, span_of([features]), random)):
+            assert {place: x.tolist() for place, x in features_in(pieces, 0.1, features).items()} == expected
 
 
 @pytest.mark.parametrize("seed", range(15))
 def test_a_fitted_heads_features(seed):
     random = np.random.default_rng(seed)
     clips, history = random_clips(random), sorted(random.choice(np.arange(-40, 6), random.choice([0, 2, 6]), False))
-    window = Window(4, True, tuple(history))
-    for pieces in (together(clips), in_pieces(clips, span_of([window]), random)):
-        for frames in pieces:
-            rows, owners = find_peaks(frames.posteriors, frames.segments, 1, 0.01)
-            found = window_rows(frames, 1, rows, owners, window)[:, variant_columns("fit", WIDTH, window.stretches)]
-            for clip, t, row in zip(frames.segments[owners, -1], frames.times(rows, owners), found, strict=True):
-                p, hidden = clips[clip]
-                assert np.abs(row - slow.fitted_features(hidden[:, :WIDTH], t, p[t, 1], 4, history)).max() < 1e-3
+    features = FittedFeatures.over("fit", 4, history)
+    for pieces in (together(clips), in_pieces(clips, span_of([features]), random)):
+        for (clip, t), x in features_in(pieces, 0.01, features).items():
+            p, hidden = clips[clip]
+            assert np.abs(x - slow.fitted_features(hidden[:, :WIDTH], t, p[t, 1], 4, history)).max() < 1e-3
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -76,9 +82,9 @@ def test_pool_rule(seed):
         for clip, (p, _) in enumerate(clips)
         for t in slow.pool_candidates(p[:, 0], is_keyword[clip], np.float32(0.1), *rule[1:])
     ]
-    collector = PoolCollector({0: is_keyword}, rule, 2, as_rows=False)
+    collector = PoolCollector([Picker(0, is_keyword, rule, 2, WIDTH)])
     for pieces in (together(clips), in_pieces(clips, collector.span, random)):
-        _, [(picks, found)] = collector.combine(list(map(collector.collect, pieces)), {})
-        assert list(zip(picks.clips, picks.times, strict=True)) == expected
-        for (clip, t), window in zip(expected, found, strict=True):
-            np.testing.assert_array_equal(window, slow.window(clips[clip][1], t, 2))
+        _, [picked] = collector.combine(list(map(collector.collect, pieces)), {})
+        assert list(zip(picked.clips, picked.times, strict=True)) == expected
+        for (clip, t), window in zip(expected, picked.values, strict=True):
+            np.testing.assert_array_equal(window, slow.window(clips[clip][1][:, :WIDTH], t, 2))

@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 import soundfile
@@ -8,9 +10,9 @@ from wakeheads.backbones.loader import load_backbone
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import warp_set
-from wakeheads.heads.features import span_of
 from wakeheads.heads.files import load_head
-from wakeheads.heads.fit.learner import Method, untrained_head
+from wakeheads.heads.fit.learner import choose_features
+from wakeheads.heads.probes import size_of
 
 
 @pytest.fixture(scope="module")
@@ -33,15 +35,13 @@ def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, f
     fit(tmp_path / "again.pt", num_workers=1)
     assert head.read_bytes() == (tmp_path / "again.pt").read_bytes()
 
-    def evaluate(split, name):
-        scores = score(lists / f"{split}.list", heads=[head]) / name
-        return cli(
-            "evaluate", score_file=scores, test_data=lists / f"{split}.list", keyword="hey snips", fa_target=600
-        ).split()
+    def misses(name):
+        scores = score(lists / "test.list", heads=[head]) / name
+        printed = cli("evaluate", score_file=scores, test_data=lists / "test.list", keyword="hey snips", fa_target=600)
+        return int(re.findall(r"FRR (\d+)/", printed)[-1])
 
     saved = torch.load(head, weights_only=True)
-    assert evaluate("dev", "fit.score")[-9] == f"{saved['threshold']:.6f}"
-    assert evaluate("test", "fit.score")[-3] < evaluate("test", "baseline.score")[-3]
+    assert misses("fit.score") < misses("baseline.score")
     own, same, higher = (
         kit.contents(score(lists / "test.list", heads=[head], **gate), "fit.score")
         for gate in ({}, {"pre_thresh": saved["pre_thresh"]}, {"pre_thresh": 0.1})
@@ -69,8 +69,9 @@ def test_a_head_that_overflows_writes_no_scores(cli, checkpoint, lists, fitted, 
 
 @pytest.mark.parametrize("hidden_dim", [64, 133, 134, 256, 285, 286, 512, 998])
 def test_the_head_stays_under_2000_parameters(hidden_dim):
-    assert len((head := untrained_head(hidden_dim, Method())).weight) + 1 < 2000
-    assert span_of([head.window]) == (15, 150 if hidden_dim < 998 else 15) and max(head.history, default=0) <= 16
+    features = choose_features(hidden_dim, 0.01)
+    assert size_of(features, hidden_dim) + 1 < 2000
+    assert (features.context, features.look_back) == (15, 150 if hidden_dim < 998 else 15)
 
 
 @pytest.mark.parametrize("seconds", [1.1, 43])

@@ -163,7 +163,7 @@ def test_a_dask_cluster_gives_the_same_files_though_a_worker_dies(score, lists, 
     monkeypatch.setattr("wakeheads.stages.backbone_pass.TASK_CLIPS", 1)
     settings = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
     with distributed.LocalCluster(**settings, silence_logs=50) as cluster:
-        victim, results, batch = cluster.workers[0].process.process, [], stage.Batch
+        victim, results, batch = cluster.workers[0].process.process, [], stage.ScoredClips
 
         def kill_midway(*arguments):
             results.append(None)
@@ -171,6 +171,6 @@ def test_a_dask_cluster_gives_the_same_files_though_a_worker_dies(score, lists, 
                 os.kill(victim.pid, signal.SIGKILL)
             return batch(*arguments)
 
-        monkeypatch.setattr(stage, "Batch", kill_midway)
+        monkeypatch.setattr(stage, "ScoredClips", kill_midway)
         assert kit.contents(score(lists / "test.list", scheduler=cluster.scheduler_address), "*.score") == expected
         assert len(results) == 24 and not victim.is_alive()

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from tests import kit
-from wakeheads.heads.trainer import mean_and_std
+from wakeheads.backbones.engines.kernels import sigmoid
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -28,14 +28,13 @@ def test_every_rerun_ends_as_an_undisturbed_run_does(checkpoint, lists, tmp_path
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a timer signal")
 def test_an_interrupt_inside_a_kernel_is_an_interrupt(cli, monkeypatch):
-    rows, order = np.ones((1, 4096), np.float32), np.zeros(10**5, np.int64)
-    rows.flags.writeable = False
-    mean_and_std(rows, order[:1])
+    logits = np.ones((4096, 4096), np.float32)
+    sigmoid(logits[:1])
 
     def work(*_):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         while True:
-            mean_and_std(rows, order)
+            sigmoid(logits)
 
     monkeypatch.setattr("wakeheads.stages.diff.diff", work)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)

@@ -137,7 +137,15 @@ class Backbone:
 
     def origin(self, keyword: Keyword, gate: float) -> Origin:
         assert keyword.column is not None
-        return Origin(self.digest, self.front_end, keyword.name, keyword.column, gate)
+        return Origin(
+            self.digest,
+            self.front_end,
+            keyword.name,
+            keyword.column,
+            gate,
+            network=self.network,
+            frame_seconds=self.frame_seconds,
+        )
 
     def __repr__(self) -> str:
         return f"<Backbone {self.path}: {', '.join(self.keywords)}; H {self.hidden_dim}; {self.front_end}>"

@@ -1,5 +1,6 @@
 """Beyond the paper: the fitted head."""
 
+from dataclasses import replace
 from typing import Any
 
 from wakeheads.cli.arguments import (
@@ -21,7 +22,7 @@ def add_commands(commands: Any) -> None:
     parser.path("--dev_list", "sets the threshold, and nothing else", True)
     parser.add_argument("--keyword", required=True, help="by name, however spelled, or by column")
     parser.number("--keyword_index", COUNT, None, "its column, if there is no dictionary")
-    parser.path("--out_model", "the head file to write", True)
+    parser.output("--out_model", "the head file to write", True)
     parser.number("--fa_target", RATE, 1.0, "false alarms allowed per hour")
     parser.number("--seed", COUNT, 1, "seeds the augmentation")
     add_pass(parser)
@@ -30,19 +31,19 @@ def add_commands(commands: Any) -> None:
 def fit(arguments: Arguments) -> None:
     """Make the best head we can for a frozen backbone, with its gate and threshold."""
     from wakeheads.data.lists import read_list
-    from wakeheads.formats.atomic import refuse_to_overwrite
     from wakeheads.heads.files import save_head
-    from wakeheads.metrics.operating_points import caveats
+    from wakeheads.metrics import to_scores
     from wakeheads.stages.fit import fit_heads
 
-    refuse_to_overwrite(arguments.out_model, arguments.checkpoint, arguments.train_list, arguments.dev_list)
     options = pass_options(arguments)
     train = read_list(arguments.train_list)
     dev = read_list(arguments.dev_list)
     backbone = backbone_of(arguments, train)
-    keyword = backbone.dictionary.output(arguments.keyword, arguments.keyword_index, backbone.engine.outputs)
-    [(head, point)], _ = fit_heads(backbone, train, dev, [keyword], arguments.fa_target, arguments.seed, options)
-    save_head(arguments.out_model, head)
-    for note in caveats(point, arguments.fa_target):
-        print(f"note: on dev, {note}")
-    print(f"{arguments.out_model}: {keyword} on dev: {point}")
+    keyword = backbone.dictionary.output(arguments.keyword, arguments.keyword_index, backbone.outputs)
+    [fitted], _ = fit_heads(backbone, train, dev, [keyword], arguments.fa_target, arguments.seed, options)
+    save_head(arguments.out_model, fitted.head)
+    if fitted.threshold.note:
+        print(f"note: on dev, {fitted.threshold.note}")
+    print(f"threshold for use: {fitted.threshold}")
+    as_score = replace(fitted.point, threshold=float(to_scores(fitted.point.threshold)))
+    print(f"{arguments.out_model}: {keyword} on dev: {as_score}")

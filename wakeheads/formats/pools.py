@@ -4,7 +4,6 @@ import io
 import math
 import mmap
 import os
-import re
 import sys
 import zipfile
 import zlib
@@ -16,18 +15,20 @@ from typing import BinaryIO
 import msgspec
 import numpy as np
 
-from wakeheads.data.lists import DataList, Utterance
 from wakeheads.errors import InputError, check_version
 from wakeheads.formats.origin import Origin
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+WINDOWS_VERSION = 1
 MAX_ARRAY_BYTES = 2**27
-MAX_NAME_BYTES = 250
 PACKED_MAGIC = b"wakeheads pool\n\0"
 
 
 class PoolIndex(msgspec.Struct):
-    """A name, label and number of rows for each utterance. The release's pools have no origin."""
+    """A name, label and number of rows for each utterance. The release's pools have no origin.
+
+    `statistics` has the size and signature of each block of a row, and `times` each row's frame. Version 1 has neither.
+    """
 
     names: list[str]
     labels: list[int]
@@ -35,6 +36,8 @@ class PoolIndex(msgspec.Struct):
     hidden_dim: int
     context: int
     origin: Origin | None
+    statistics: dict[str, tuple[int, float]] = {}
+    times: list[int] = []
     version: int = FORMAT_VERSION
 
 
@@ -47,16 +50,21 @@ class Pool:
     def row_labels(self) -> np.ndarray:
         return np.repeat(self.index.labels, self.index.counts)
 
+    def row_clips(self) -> np.ndarray:
+        """Each row's utterance."""
+        return np.repeat(np.arange(len(self.index.counts)), self.index.counts)
+
     def rows_by_name(self) -> np.ndarray:
         """Row numbers in an order that depends on neither the list's nor the folder's."""
         ranks = np.empty(len(self.index.names), np.int64)
         ranks[sorted(range(len(ranks)), key=self.index.names.__getitem__)] = np.arange(len(ranks))
-        return np.argsort(np.repeat(ranks, self.index.counts), kind="stable")
+        return np.argsort(ranks[self.row_clips()], kind="stable")
 
 
 @dataclass(frozen=True)
 class StoredWindows:
     windows: np.ndarray
+    peak_times: np.ndarray
     peak_scores: np.ndarray
     label: int
     origin: Origin | None
@@ -64,20 +72,6 @@ class StoredWindows:
 
 def file_stem(key: str) -> str:
     return key.replace("/", "_").replace("\\", "_")
-
-
-def check_file_stems(data: DataList) -> None:
-    """Each key must name a file of its own inside the output folder, on any system."""
-    seen: dict[str, Utterance] = {}
-    for utterance in data.utterances:
-        key, stem = utterance.key, file_stem(utterance.key)
-        if re.search(r"(^|[/\\])\.\.($|[/\\])|^[A-Za-z]:", key):
-            raise InputError(f"{data.where(utterance)}: the key {key} points outside a folder; rename it")
-        if len(stem.encode()) > MAX_NAME_BYTES:
-            raise InputError(f"{data.where(utterance)}: the key is over {MAX_NAME_BYTES} bytes; shorten it")
-        if (other := seen.setdefault(stem.casefold(), utterance)) is not utterance:
-            clash = f"the keys {key} and {other.key} (line {other.line}) give one file name"
-            raise InputError(f"{data.where(utterance)}: {clash}; rename one")
 
 
 def format_windows(
@@ -102,8 +96,11 @@ def read_windows(path: Path) -> StoredWindows:
             raise ValueError(f"windows {windows.shape} and peak_scores {scores.shape} are not (n, 2K+1, H) and (n,)")
         if not (np.isfinite(windows).all() and np.isfinite(scores).all()):
             raise ValueError("it holds NaN or infinity")
+        times = arrays["peak_times"].astype(np.int64)
+        if times.shape != scores.shape or not ((times >= 0) & (times < 2**31)).all():
+            raise ValueError("peak_times does not have a frame for each window")
         origin = msgspec.json.decode(arrays["origin"].item(), type=Origin) if "origin" in arrays else None
-        stored = StoredWindows(windows, scores, int(arrays["label"].item()), origin)
+        stored = StoredWindows(windows, times, scores, int(arrays["label"].item()), origin)
     except KeyError as name:
         raise InputError(f"{path}: has no array {name}; a pool folder holds only extracted windows") from None
     except (
@@ -116,7 +113,7 @@ def read_windows(path: Path) -> StoredWindows:
         msgspec.DecodeError,
     ) as error:
         raise InputError(f"{path}: cannot be used ({error}); extract the pool again") from None
-    check_version(path, origin.version if origin else 1, FORMAT_VERSION)
+    check_version(path, origin.version if origin else 1, WINDOWS_VERSION)
     return stored
 
 
@@ -157,7 +154,10 @@ def read_packed(path: Path) -> Pool:
             file.seek(rows_size)
             index = msgspec.json.decode(file.read(end - rows_size), type=PoolIndex)
             check_version(path, index.version, FORMAT_VERSION)
-            rows = map_rows(file, rows_size, sum(index.counts))
+            count = sum(index.counts)
+            if not len(index.names) == len(index.labels) == len(index.counts) or len(index.times) not in (0, count):
+                raise ValueError
+            rows = map_rows(file, rows_size, count)
         except (ValueError, msgspec.DecodeError):
             raise InputError(f"{path}: is not a whole pool; name a folder of .npz files or a .pool file") from None
     return Pool(path, index, rows)

@@ -24,13 +24,13 @@ class Scored(NamedTuple):
 
 
 class FileGroup(NamedTuple):
-    """The files of one `Scored`."""
+    """The files of one `Scored`, with None for a row that is not written."""
 
     keyword: str
-    paths: list[Path]
+    paths: list[Path | None]
 
 
-class Batch(NamedTuple):
+class ScoredClips(NamedTuple):
     """Successive utterances, and a `Scored` for each group, whose positions count frames on through them."""
 
     keys: list[str]
@@ -49,10 +49,11 @@ def join_scored(sizes: Sequence[int], found: Sequence[list[Scored]]) -> list[Sco
     return joined
 
 
-def write_scores(groups: Sequence[FileGroup], batches: Iterable[Batch], workers: int = 0) -> None:
+def write_scores(groups: Sequence[FileGroup], batches: Iterable[ScoredClips], workers: int = 0) -> None:
     """The files appear once the last batch is in."""
     with ExitStack() as stack:
-        partials = {path: stack.enter_context(atomic_file(path)) for group in groups for path in group.paths}
+        paths = [path for group in groups for path in group.paths if path]
+        partials = {path: stack.enter_context(atomic_file(path)) for path in paths}
         # One pool for all batches: with `thread_map`, which starts threads for each, writing was slower.
         pool = stack.enter_context(ThreadPoolExecutor(worker_count(workers)))
 
@@ -62,18 +63,18 @@ def write_scores(groups: Sequence[FileGroup], batches: Iterable[Batch], workers:
                 file.write((lines.dense(scores) if positions is None else lines.sparse(positions, scores)).data)
 
         for keys, counts, found in _gathered(batches):
-            formatters = {
-                keyword: LineFormatter(keys, keyword, counts) for keyword in {group.keyword for group in groups}
-            }
+            keywords = {group.keyword for group in groups if any(group.paths)}
+            formatters = {keyword: LineFormatter(keys, keyword, counts) for keyword in keywords}
             jobs = [
                 (path, formatters[group.keyword], positions, own)
                 for group, (scores, positions) in zip(groups, found, strict=True)
                 for path, own in zip(group.paths, scores, strict=True)
+                if path
             ]
             list(pool.map(append, jobs))
 
 
-def _gathered(batches: Iterable[Batch]) -> Iterable[Batch]:
+def _gathered(batches: Iterable[ScoredClips]) -> Iterable[ScoredClips]:
     waiting, size = [], 0
     for batch in chain(batches, [None]):
         if batch:
@@ -81,5 +82,5 @@ def _gathered(batches: Iterable[Batch]) -> Iterable[Batch]:
             size += batch.counts.sum() + sum(scored.scores.size for scored in batch.found)
         if waiting and (size >= SCORES_PER_WRITE or not batch):
             keys, counts, found = zip(*waiting, strict=True)
-            yield Batch(list(chain(*keys)), np.concatenate(counts), join_scored(list(map(np.sum, counts)), found))
+            yield ScoredClips(list(chain(*keys)), np.concatenate(counts), join_scored(list(map(np.sum, counts)), found))
             waiting, size = [], 0

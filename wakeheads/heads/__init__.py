@@ -1,1 +1,40 @@
-"""Candidates, window features, the linear head and its trainer."""
+"""The paper. Read `candidates.py`, `features.py`, `losses.py`, `head.py` and `trainer.py`, in that order."""
+
+from wakeheads.heads.additions import (
+    HeadChoice,
+    add_classifier,
+    add_loss,
+    add_statistic,
+    add_variant,
+    check_choice,
+    extended,
+)
+from wakeheads.heads.candidates import DEFAULT_GATE, PoolRule, find_candidates
+from wakeheads.heads.estimators import CLASSIFIERS
+from wakeheads.heads.features import DEFAULT_CONTEXT, PAPER_VARIANTS, STATISTICS, VARIANTS, Features, window_features
+from wakeheads.heads.head import Head, Linear
+from wakeheads.heads.losses import LOSSES, PAPER_LOSSES
+
+__all__ = [
+    "CLASSIFIERS",
+    "DEFAULT_CONTEXT",
+    "DEFAULT_GATE",
+    "LOSSES",
+    "PAPER_LOSSES",
+    "PAPER_VARIANTS",
+    "STATISTICS",
+    "VARIANTS",
+    "Features",
+    "Head",
+    "HeadChoice",
+    "Linear",
+    "PoolRule",
+    "add_classifier",
+    "add_loss",
+    "add_statistic",
+    "add_variant",
+    "check_choice",
+    "extended",
+    "find_candidates",
+    "window_features",
+]

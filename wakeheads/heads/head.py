@@ -1,101 +1,99 @@
-"""The linear head, and applying several at once."""
+"""A head: the features that it reads at each candidate, and a classifier that turns them into a logit."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import hashlib
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from wakeheads.backbones.engines.kernels import sigmoid
-from wakeheads.backbones.frames import Frames
-from wakeheads.compiled import kernel
-from wakeheads.compiled.vector import LANES, aligned_floats, load, multiply_add, splat, total
 from wakeheads.errors import InputError
 from wakeheads.formats.origin import Origin
-from wakeheads.formats.scores import to_millionths
-from wakeheads.heads.features import FITTED_VARIANTS, Window, column_span, row_width, variant_columns, window_rows
+from wakeheads.heads.candidates import DEFAULT_GATE
+from wakeheads.heads.estimators import Estimator
+from wakeheads.heads.features import Features
+from wakeheads.metrics import Tail, Threshold, to_scores
 
-CANDIDATES_AT_ONCE = 128  # Their rows stay in cache between the two kernels.
 
+@dataclass(frozen=True, eq=False)
+class Linear:
+    """The paper's classifier: f = w · (x - mu) / sd + b."""
 
-@dataclass(frozen=True)
-class Head:
-    """f = weight · (x - mu) / sd + bias over a variant's features. `record` says how it was trained.
-
-    Only a fitted head has its own `gate`, a `threshold`, in millionths, and a `history`.
-    """
-
-    variant: str
-    context: int
-    hidden_dim: int
     weight: np.ndarray
     bias: float
     mu: np.ndarray
     sd: np.ndarray
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        # Not a matrix product, whose last bit would depend on how many rows there are.
+        return ((x - self.mu) * (self.weight / self.sd)).sum(axis=1) + np.float32(self.bias)
+
+    def to_bytes(self) -> bytes:
+        return np.concatenate([self.weight, [self.bias], self.mu, self.sd], dtype=np.float32).tobytes()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Head:
+    """Call it on (n, D) features for n scores in 0 to 1.
+
+    In use it looks at the peaks at or over `gate`, fires at a logit of `threshold` or more, and then rests for
+    `window_shift` frames. `tail` gives the threshold for any other rate of false alarms. `origin` is the backbone
+    and keyword that it belongs to, and `record` says how it was trained. A head that was trained on bare arrays
+    has no `features`, and a `hidden_dim` of 0.
+    """
+
+    classifier: Linear | Estimator
+    features: Features | None = None
+    hidden_dim: int = 0
+    gate: float = DEFAULT_GATE
+    threshold: float | None = None
+    tail: Tail | None = None
+    window_shift: int | None = None
     origin: Origin | None = None
     record: dict[str, Any] = field(default_factory=dict)
-    gate: float | None = None
-    threshold: int | None = None
-    history: tuple[int, ...] = ()
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        return to_scores(self.logits(x))
+
+    def logits(self, x: np.ndarray) -> np.ndarray:
+        x, size = np.ascontiguousarray(x, np.float32), len(self.classifier.mu)
+        if x.shape[1:] != (size,):
+            raise ValueError(f"x must have the shape (n, {size}) that the head was trained on, not {x.shape}")
+        with np.errstate(all="ignore"):
+            logits = self.classifier.logits(x)
+        if not np.isfinite(logits).all():
+            raise InputError("a head's logit is NaN or infinite; check its features, or train it again")
+        return logits
+
+    def at(self, threshold: Threshold, window_shift: int) -> "Head":
+        """The same head with another threshold."""
+        return replace(self, threshold=threshold.logit, tail=threshold.tail, window_shift=window_shift)
+
+    def known_features(self) -> Features:
+        if self.features is None:
+            raise InputError("the head does not know its features; give train_head the `variant` and `context` of x")
+        return self.features
 
     @property
-    def window(self) -> Window:
-        return Window(self.context, self.variant in FITTED_VARIANTS, self.history)
+    def variant(self) -> str:
+        return self.known_features().variant
 
     @property
-    def columns(self) -> np.ndarray:
-        """Where in a row its features are."""
-        return variant_columns(self.variant, self.hidden_dim, self.window.stretches)
+    def context(self) -> int:
+        return self.known_features().context
 
+    def linear(self) -> Linear:
+        """What a detector file holds of it."""
+        if not isinstance(self.classifier, Linear):
+            cause = f"the classifier {self.record.get('loss_type')} is Python code, so it cannot be exported"
+            raise InputError(f"{cause}; export a head trained with a loss, or run this one with `wakeheads score`")
+        return self.classifier
 
-class HeadStack:
-    """Heads with the same hidden width and window, laid out over whole feature rows."""
+    def digest(self) -> str:
+        """Of what its logits depend on, but for the source of its statistics."""
+        features = self.known_features()
+        described = repr((features, list(features.statistics))).encode()
+        return hashlib.sha256(described + self.classifier.to_bytes()).hexdigest()[:32]
 
-    def __init__(self, heads: Sequence[Head]) -> None:
-        self.window = heads[0].window
-        width = row_width(heads[0].hidden_dim, self.window.stretches)
-        centres, weights = aligned_floats(2 * len(heads) * width).reshape(2, len(heads), width)
-        centres[:] = weights[:] = 0
-        spans = []
-        for i, head in enumerate(heads):
-            columns = head.columns
-            # `mu` is not folded into the bias: where sd is 1e-8, that would cancel catastrophically.
-            centres[i, columns], weights[i, columns] = head.mu, head.weight / head.sd
-            spans.append(column_span(columns))
-        self._tables = (centres, weights, np.array(spans), np.array([head.bias for head in heads], np.float32))
-
-    def logits(self, rows: np.ndarray) -> np.ndarray:
-        """(heads, rows)."""
-        rows = rows.view()
-        rows.flags.writeable = False  # As mapped pools are, so that one compiled version serves both.
-        return _apply_heads(rows, *self._tables)
-
-    def candidate_logits(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """(heads, candidates)."""
-        if len(rows) <= CANDIDATES_AT_ONCE:
-            logits = self.logits(window_rows(frames, column, rows, owners, self.window))
-            if np.isnan(logits).any():
-                raise InputError("a head's score is NaN, as its weights overflow; train it again")
-            return logits
-        parts = (slice(start, start + CANDIDATES_AT_ONCE) for start in range(0, len(rows), CANDIDATES_AT_ONCE))
-        return np.hstack([self.candidate_logits(frames, column, rows[part], owners[part]) for part in parts])
-
-    def scores(self, frames: Frames, column: int, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """(heads, candidates) in millionths."""
-        return to_millionths(sigmoid(self.candidate_logits(frames, column, rows, owners)))
-
-
-@kernel
-def _apply_heads(
-    rows: np.ndarray, centres: np.ndarray, weights: np.ndarray, spans: np.ndarray, biases: np.ndarray
-) -> np.ndarray:
-    width, out = rows.shape[1], np.empty((len(biases), len(rows)), np.float32)
-    for row in range(len(rows)):
-        for head in range(len(biases)):
-            sums = splat(0)
-            for vector in range(spans[head, 0] // LANES, spans[head, 1] // LANES):
-                at = vector * LANES
-                centred = load(rows, row * width + at) - load(centres, head * width + at)
-                sums = multiply_add(centred, load(weights, head * width + at), sums)
-            out[head, row] = total(sums) + biases[head]
-    return out
+    def __repr__(self) -> str:
+        kind = f"{self.features.variant}, context {self.features.context}, " if self.features else ""
+        return f"<Head {kind}{self.record.get('loss_type')}, {len(self.classifier.mu)} features>"

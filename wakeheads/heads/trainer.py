@@ -1,22 +1,25 @@
-"""Training the paper's heads on a pool of feature rows."""
+"""Training a head: standardise the features, weigh each class by the other's share, and follow Adam."""
 
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Annotated, Literal, NamedTuple
+from typing import Annotated, Any, Literal
 
+import msgspec
 import numpy as np
-from msgspec import Meta, Struct, structs
+from msgspec import Meta, Struct
 
-from wakeheads.compiled import kernel
-from wakeheads.compiled.vector import LANES, aligned_floats
+from wakeheads.compiled.vector import LANES, aligned_floats, pad_columns
 from wakeheads.errors import InputError
-from wakeheads.formats.pools import Pool
-from wakeheads.heads.epoch import LOSSES, STATE_ROWS, WEIGHTS, run_epoch
-from wakeheads.heads.features import column_span, variant_columns
-from wakeheads.heads.head import Head, HeadStack
+from wakeheads.heads.additions import loss_or_classifier
+from wakeheads.heads.epoch import STATE_ROWS, WEIGHTS, run_epoch
+from wakeheads.heads.estimators import Estimator
+from wakeheads.heads.features import DEFAULT_CONTEXT, Features
+from wakeheads.heads.head import Head, Linear
+from wakeheads.heads.losses import Loss
+from wakeheads.heads.probes import hidden_dim_of
+from wakeheads.heads.slopes import REACH, slope_table
 
 SD_OFFSET = 1e-8
+ROWS_AT_ONCE = 512
 
 
 class Training(Struct, frozen=True, forbid_unknown_fields=True):
@@ -28,128 +31,147 @@ class Training(Struct, frozen=True, forbid_unknown_fields=True):
     standardize: bool = True
 
 
-class HeadChoice(NamedTuple):
-    variant: str
-    loss: str
-    seed: int
+def train_head(
+    x: np.ndarray,
+    is_keyword: np.ndarray,
+    loss: str | Loss | Any = "hinge",
+    *,
+    seed: int = 1,
+    epochs: int = 300,
+    lr: float = 1e-3,
+    weight_decay: float = 1e-4,
+    batch_size: int = 1024,
+    standardize: bool = True,
+    variant: str | None = None,
+    context: int = DEFAULT_CONTEXT,
+) -> Head:
+    """A head for the (n, D) features `x`, of which the rows marked in `is_keyword` are the keyword.
+
+    `loss` is a name in `LOSSES` or `CLASSIFIERS`, a function of the margin, or a scikit-learn-style classifier.
+    To save the head for the stages, say which `variant` and `context` gave `x`.
+    """
+    x, labels = np.asarray(x, np.float32), np.asarray(is_keyword)
+    if x.ndim != 2 or labels.shape != x.shape[:1]:
+        raise ValueError(f"x and is_keyword must have shapes (n, D) and (n,), not {x.shape} and {labels.shape}")
+    if set(np.unique(labels).tolist()) != {0, 1}:
+        raise ValueError("is_keyword must hold both True and False, or both 1 and 0, and nothing else")
+    if not np.isfinite(x).all():
+        raise ValueError("x holds NaN or infinity")
+    settings = {"epochs": int(epochs), "lr": float(lr), "weight_decay": float(weight_decay)}
+    training = msgspec.convert(settings | {"batch_size": int(batch_size), "standardize": bool(standardize)}, Training)
+    features = Features.of(variant, context) if variant else None
+    hidden_dim = hidden_dim_of(features, x.shape[1]) if features else 0
+
+    examples = Examples(pad_columns(x), labels.astype(bool), np.arange(len(x)), training)
+    columns, method = np.arange(x.shape[1]), loss_or_classifier(loss) if isinstance(loss, str) else loss
+    classifier: Linear | Estimator
+    if hasattr(method, "fit"):
+        classifier = examples.fit_estimator(method, columns, seed)
+    else:
+        descent = Descent(examples, [(columns, method)], seed)
+        for _ in range(epochs):
+            descent.advance()
+        [classifier] = descent.classifiers()
+    name = loss if isinstance(loss, str) else getattr(loss, "__name__", type(loss).__name__)
+    record = {"loss_type": name, "select": "last", "args": {"seed": int(seed), **msgspec.structs.asdict(training)}}
+    return Head(classifier, features, hidden_dim, record=record)
 
 
-@dataclass(frozen=True)
-class LabelledPool:
-    pool: Pool
-    is_positive: np.ndarray
+class Examples:
+    """What all the heads of one keyword learn from. `rows` are whole vectors wide, and are read where they lie.
 
-    @classmethod
-    def of(cls, pool: Pool, pos_label: int) -> "LabelledPool":
-        is_positive = pool.row_labels() == pos_label
-        if is_positive.all() or not is_positive.any():
-            found = f"{is_positive.sum()} windows with label {pos_label} and {(~is_positive).sum()} others"
-            raise InputError(f"{pool.source}: has {found}; a pool needs both classes, so check the keyword")
-        return cls(pool, is_positive)
+    `order` lists the rows in a sequence that does not depend on how they are stored.
+    """
 
-
-class Problem:
-    """What all the heads of one keyword share. `dev_alarms` is the FA/h target times dev's hours."""
-
-    def __init__(self, train: LabelledPool, dev: LabelledPool, dev_alarms: float, training: Training) -> None:
-        self.train, self.dev, self.training = train, dev, training
-        self.dev_rank = max(1, round(dev_alarms))
-        row_order = train.pool.rows_by_name()
-        self.entries = 2 * row_order + train.is_positive[row_order]
-        share = train.is_positive.mean()
-        self.class_weights = np.array([share, 1 - share], np.float32)
-        width = train.pool.rows.shape[1]
-        self.mu, self.sd = np.zeros(width, np.float32), np.ones(width, np.float32)
+    def __init__(self, rows: np.ndarray, is_keyword: np.ndarray, order: np.ndarray, training: Training) -> None:
+        self.rows, self.is_keyword, self.order, self.training = rows.view(), is_keyword, order, training
+        self.rows.flags.writeable = False  # As a mapped pool is, so that one compiled version serves both.
+        share = is_keyword.mean()
+        self.class_weights = np.array([share, 1 - share], np.float32)  # Of a negative, and of a keyword.
+        self.mu, self.sd = np.zeros(rows.shape[1], np.float32), np.ones(rows.shape[1], np.float32)
         if training.standardize:
-            mean, std = mean_and_std(train.pool.rows, row_order)
+            mean, std = mean_and_std(rows, order)
             self.mu[:], self.sd[:] = mean, std + SD_OFFSET
-        self.scaling = aligned_floats(2 * (width + LANES)).reshape(2, -1)
-        self.scaling[:] = np.pad([self.mu, 1 / self.sd], ((0, 0), (0, LANES)), constant_values=1)
 
-    def dev_figure(self, logits: np.ndarray) -> tuple[float, float]:
-        """The share of dev positives under the k-th highest negative window, and that threshold."""
-        negatives, k = logits[~self.dev.is_positive], self.dev_rank
-        threshold = np.partition(negatives, -k)[-k] if len(negatives) > k else negatives.min() - 1
-        return float((logits[self.dev.is_positive] < threshold).mean()), float(threshold)
+    def fit_estimator(self, unfitted: Any, columns: np.ndarray, seed: int) -> Estimator:
+        x = self.rows[np.ix_(self.order, columns)]
+        return Estimator.fitted(unfitted, x, self.is_keyword[self.order], self.mu[columns], self.sd[columns], seed)
+
+
+def mean_and_std(rows: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """In float64, and a few rows at a time, since a pool may be larger than memory."""
+    parts = np.array_split(order, len(order) // ROWS_AT_ONCE + 1)
+    mean = sum(rows[part].sum(axis=0, dtype=np.float64) for part in parts) / len(order)
+    variance = sum(np.square(rows[part] - mean).sum(axis=0) for part in parts) / len(order)
+    return np.asarray(mean), np.sqrt(variance)
 
 
 def initial_parameters(seed: int, size: int) -> np.ndarray:
-    """Weights and then the bias."""
+    """Weights and then the bias, uniform in ±1/√D."""
     return np.random.default_rng([seed, 0]).uniform(-(size**-0.5), size**-0.5, size + 1).astype(np.float32)
 
 
 def shuffle(seed: int, epoch: int, items: np.ndarray) -> np.ndarray:
-    """A copy in an order that depends only on their number. NumPy's own would take a tenth of an epoch."""
-    return _fisher_yates(items, np.random.default_rng([seed, epoch + 1]).random(len(items)))
+    return np.random.default_rng([seed, epoch + 1]).permutation(items)
 
 
-@kernel
-def _fisher_yates(items: np.ndarray, uniform: np.ndarray) -> np.ndarray:
-    out = np.empty_like(items)
-    for i in range(len(items)):
-        place = np.uint64(uniform[i] * (i + 1))
-        out[i] = out[place]
-        out[place] = items[i]
-    return out
+class Descent:
+    """Adam on several linear heads with one seed, so one shuffle. A head is its columns of the rows, and a loss."""
 
+    def __init__(self, examples: Examples, heads: Sequence[tuple[np.ndarray, Loss]], seed: int) -> None:
+        self.examples, self.seed, self.epoch, self._step = examples, seed, 0, 0
+        self._columns = [columns for columns, _ in heads]
+        self._slopes = np.array([slope_table(loss) for _, loss in heads])
 
-class SeedGroup:
-    """Heads with one seed, so one shuffle. None affects another's result."""
+        # The kernel works on whole vectors. The bias weighs one more of them, after the row's own.
+        width = len(examples.mu)
+        sources: list[int] = []
+        bounds, self._places = [0], []
+        for columns in self._columns:
+            vectors, lanes = np.divmod(np.append(columns, width), LANES)
+            is_new = np.append(True, np.diff(vectors) != 0)
+            self._places.append((len(sources) + np.cumsum(is_new) - 1) * LANES + lanes)
+            sources += vectors[is_new].tolist()
+            bounds.append(len(sources))
+        used, self._sources = np.unique(sources, return_inverse=True)
+        self._used, self._bounds = used[:-1] * LANES, np.array(bounds)
+        self._scale = np.isin(np.arange(width), np.concatenate(self._columns)) / examples.sd
 
-    def __init__(self, problem: Problem, choices: Sequence[HeadChoice]) -> None:
-        self.problem, self.choices, self.epoch, self.step = problem, choices, 0, 0
-        self.index, self.width = problem.train.pool.index, len(problem.mu)
-        variants = list(dict.fromkeys(choice.variant for choice in choices))
-        self.columns = {variant: variant_columns(variant, self.index.hidden_dim) for variant in variants}
-        self.spans = np.array([column_span(columns) for columns in self.columns.values()])
-        shape = (len(variants), len(LOSSES), STATE_ROWS, self.width + LANES)
-        self.states = aligned_floats(math.prod(shape)).reshape(shape)
-        self.states[:] = 0
-        for state, columns in zip(self.states, self.columns.values(), strict=True):
-            state[:, WEIGHTS, np.append(columns, self.width)] = initial_parameters(choices[0].seed, len(columns))
-        self.selected: list[Head] = []
+        self._state = aligned_floats(STATE_ROWS * len(sources) * LANES).reshape(STATE_ROWS, -1)
+        self._state[:] = 0
+        for places in self._places:
+            self._state[WEIGHTS, places] = initial_parameters(seed, len(places) - 1)
 
     def advance(self) -> None:
-        """One more epoch. After the last, `selected` holds the finished heads."""
-        problem, training = self.problem, self.problem.training
-        order = shuffle(self.choices[0].seed, self.epoch, problem.entries)
-        data = (problem.train.pool.rows, order, problem.class_weights, problem.scaling)
-        rates = (training.batch_size, training.lr, training.weight_decay)
-        self.step, self.epoch = run_epoch(*data, self.spans, self.states, self.step, *rates), self.epoch + 1
-        if training.select == "best" or self.epoch == training.epochs:
-            self._select()
+        """One more epoch."""
+        examples, training = self.examples, self.examples.training
+        order = shuffle(self.seed, self.epoch, examples.order)
+        self._step = run_epoch(
+            rows=examples.rows,
+            order=order,
+            labels=examples.is_keyword[order],
+            class_weights=examples.class_weights,
+            mu=examples.mu,
+            scale=self._scale,
+            used=self._used,
+            sources=self._sources,
+            bounds=self._bounds,
+            slopes=self._slopes,
+            reach=REACH,
+            state=self._state,
+            step=self._step,
+            batch_size=training.batch_size,
+            lr=training.lr,
+            decay=training.weight_decay,
+        )
+        self.epoch += 1
 
-    def _select(self) -> None:
-        if not np.isfinite(self.states).all():
-            raise InputError(f"{self.problem.train.pool.source}: training diverged; lower the learning rate")
-        heads = list(map(self.head, self.choices))
-        for i, logits in enumerate(HeadStack(heads).logits(self.problem.dev.pool.rows)):
-            frr, threshold = self.problem.dev_figure(logits)
-            if i == len(self.selected) or frr < self.selected[i].record["dev_frr"]:
-                record = {**heads[i].record, "dev_frr": frr, "dev_thr": threshold}
-                self.selected[i : i + 1] = [replace(heads[i], record=record)]
-
-    def head(self, choice: HeadChoice) -> Head:
-        """As it is now, without a dev figure."""
-        problem, columns = self.problem, self.columns[choice.variant]
-        weights = self.states[list(self.columns).index(choice.variant), LOSSES.index(choice.loss), WEIGHTS]
-        args = {**choice._asdict(), **structs.asdict(problem.training), "epoch": self.epoch}
-        record = {"loss_type": choice.loss, "select": problem.training.select, "args": args}
-        parameters = (weights[columns], float(weights[self.width]), problem.mu[columns], problem.sd[columns])
-        return Head(choice.variant, self.index.context, self.index.hidden_dim, *parameters, self.index.origin, record)
-
-
-@kernel
-def mean_and_std(rows: np.ndarray, order: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One pass in float64, about the first row, so that a constant column has a std of exactly 0."""
-    count, width, first = len(order), rows.shape[1], rows[order[0]]
-    mean, std = np.zeros(width), np.zeros(width)
-    for row in order:
-        for i in range(width):
-            offset = np.float64(rows[row, i]) - first[i]
-            mean[i] += offset
-            std[i] += offset * offset
-    for i in range(width):
-        std[i] = np.sqrt(max(std[i] / count - (mean[i] / count) ** 2, 0))
-        mean[i] = mean[i] / count + first[i]
-    return mean, std
+    def classifiers(self) -> list[Linear]:
+        """The heads as they are now."""
+        if not np.isfinite(self._state).all():
+            raise InputError("training diverged; lower the learning rate")
+        weights, mu, sd = self._state[WEIGHTS], self.examples.mu, self.examples.sd
+        return [
+            Linear(weights[places[:-1]], float(weights[places[-1]]), mu[columns], sd[columns])
+            for places, columns in zip(self._places, self._columns, strict=True)
+        ]

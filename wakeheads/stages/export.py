@@ -10,7 +10,7 @@ from wakeheads.backbones.engines.compiled import CompiledEngine
 from wakeheads.errors import InputError
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.scores import ONE
-from wakeheads.stages.score import gate_of, load_head_for
+from wakeheads.stages.score import load_head_for
 from wakeheads.stream.detector_file import StoredHead, format_detector
 
 if TYPE_CHECKING:
@@ -42,15 +42,16 @@ def export(
         if thresholds:
             threshold = thresholds[i % len(thresholds)]
         elif head.threshold is not None:
-            threshold = head.threshold / ONE
+            threshold = float(np.exp(-np.logaddexp(0, -head.threshold)))
         elif "dev_thr" in head.record:
             threshold = float(np.exp(-np.logaddexp(0, -float(head.record["dev_thr"]))))
         else:
             raise InputError(f"{path}: does not record a threshold; give one with --threshold")
         identity = (path.stem, backbone.dictionary.spelling(keyword), keyword.column or 0)
-        decision = (gate_of(head) if gate is None else gate, max(round(threshold, 6), 1 / ONE))
-        parameters = (head.weight.tolist(), head.bias, head.mu.tolist(), head.sd.tolist())
-        features = (head.variant, head.context, list(head.history))
+        decision = (head.gate if gate is None else gate, max(round(threshold, 6), 1 / ONE))
+        linear = head.linear()
+        parameters = (linear.weight.tolist(), linear.bias, linear.mu.tolist(), linear.sd.tolist())
+        features = (head.variant, head.context, list(getattr(head.features, "history", ())))
         stored.append(StoredHead(*identity, *decision, *features, *parameters))  # type: ignore[arg-type]
     write_file(out_model, format_detector(backbone.engine, stored))
     return stored

@@ -1,77 +1,106 @@
 """Stage 1: training pools, as a folder of windows or as files of feature rows."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import numpy as np
 
-from wakeheads.backbones.frames import CLIP, Frames
+from wakeheads.backbones.backbone import Backbone
+from wakeheads.backbones.frames import Frames
 from wakeheads.data.keywords import Keyword, label_columns, positives
-from wakeheads.data.lists import DataList
+from wakeheads.data.lists import DataList, Utterance
+from wakeheads.errors import InputError
 from wakeheads.formats.atomic import atomic_file, atomic_folder
-from wakeheads.formats.pools import PoolIndex, check_file_stems, file_stem, finish_packed, format_windows
-from wakeheads.heads.candidates import Picks, PoolRule
-from wakeheads.heads.features import Window, window_rows, windows
+from wakeheads.formats.pools import PoolIndex, file_stem, finish_packed, format_windows
+from wakeheads.heads import PoolRule
+from wakeheads.heads.batches import Candidates, windows_at, windows_in_parts
+from wakeheads.heads.pools import RowLayout, pool_statistics
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 
-if TYPE_CHECKING:
-    from wakeheads.backbones.loader import Backbone
+MAX_NAME_BYTES = 250
 
-Candidates = tuple[Picks, np.ndarray]  # With their windows or feature rows.
+
+class PoolFile(NamedTuple):
+    """A `.pool` to write. It serves the paper's variants, and any others in `variants`."""
+
+    path: Path
+    keyword: Keyword
+    rule: PoolRule
+    context: int
+    variants: Sequence[str] = ()
+
+
+class Picked(NamedTuple):
+    """A pool's candidates. `values` has their feature rows, or their windows."""
+
+    clips: np.ndarray
+    times: np.ndarray
+    peaks: np.ndarray
+    values: np.ndarray
+
+
+@dataclass
+class Picker:
+    """Picks one pool's candidates. `is_keyword` has an entry for each utterance. Without a layout it keeps windows."""
+
+    column: int
+    is_keyword: np.ndarray
+    rule: PoolRule
+    context: int
+    hidden_dim: int
+    layout: RowLayout | None = None
+
+    def pick(self, frames: Frames) -> tuple[Picked, dict[int, np.ndarray]]:
+        """A piece of a long file gives its own best candidates, and also its posteriors, for `join` to choose by."""
+        p, rows, pieces = np.ascontiguousarray(frames.posteriors[:, self.column]), [], {}
+        for start, first, last, end, time, clip in frames.segments.tolist():
+            rule, low, high = self.rule, max(first - 1, start), min(last + 1, end)
+            if last > first and (time or (first, last) != (start, end)):
+                rule = rule._replace(min_duration=max(rule.min_duration - (time + low - start), 0))
+                pieces[clip] = p[first:last]
+            rows.append(low + rule.candidates(p[low : high if last > first else low], self.is_keyword[clip]))
+        found = Candidates.by_segment(frames, self.column, rows)
+        if self.layout:
+            values = self.layout.rows(windows_in_parts(frames, found, self.context, self.context, self.hidden_dim))
+        else:
+            values = np.ascontiguousarray(windows_at(frames, found, self.context, self.context, self.hidden_dim))
+        return Picked(found.clips, found.times, found.peaks, values), pieces
+
+    def join(self, parts: Sequence[tuple[Picked, dict[int, np.ndarray]]]) -> Picked:
+        picked = Picked(*map(np.concatenate, zip(*(picked for picked, _ in parts), strict=True)))
+        long_clips = sorted({clip for _, pieces in parts for clip in pieces})
+        kept = np.flatnonzero(~np.isin(picked.clips, long_clips)).tolist()
+        for clip in long_clips:
+            p = np.concatenate([pieces[clip] for _, pieces in parts if clip in pieces])
+            by_time = {picked.times[place]: place for place in np.flatnonzero(picked.clips == clip)}
+            kept += [by_time[time] for time in self.rule.candidates(p, self.is_keyword[clip])]
+        kept.sort(key=picked.clips.__getitem__)
+        return Picked(*(values[kept] for values in picked))
 
 
 @dataclass
 class PoolCollector:
-    is_keyword: dict[int, np.ndarray]  # For each column, which of the list's utterances are its keyword.
-    rule: PoolRule
-    context: int
-    as_rows: bool
+    pickers: list[Picker]
 
     @property
     def span(self) -> tuple[int, int]:
-        return self.context, self.context
+        reach = max(picker.context for picker in self.pickers) + 1  # A piece may pick the frame beyond its ends.
+        return reach, reach
 
-    def collect(self, frames: Frames) -> list[Candidates]:
-        found = []
-        for column, is_keyword in self.is_keyword.items():
-            picks, rows, owners = self.rule.pick(frames, column, is_keyword[frames.segments[:, CLIP]])
-            if self.as_rows:
-                found.append((picks, window_rows(frames, column, rows, owners, Window(self.context))))
-            else:
-                found.append((picks, windows(frames, rows, owners, self.context)))
-        return found
+    def collect(self, frames: Frames) -> list:
+        return [picker.pick(frames) for picker in self.pickers]
 
-    def combine(
-        self, collected: list[list[Candidates]], frame_counts: dict[int, int]
-    ) -> tuple[dict[int, int], list[Candidates]]:
-        combined = []
-        for pieces in zip(*collected, strict=True):
-            picks = Picks(*map(np.concatenate, zip(*(picks for picks, _ in pieces), strict=True)))
-            best = self.rule.best(picks)  # A long file's pieces each brought their own best.
-            combined.append(
-                (Picks(*(values[best] for values in picks)), np.concatenate([data for _, data in pieces])[best])
-            )
-        return frame_counts, combined
-
-
-def _labels(
-    backbone: "Backbone", data: DataList, keywords: Sequence[Keyword]
-) -> tuple[np.ndarray, dict[int, np.ndarray]]:
-    """Each utterance's dictionary id, and for each keyword's column which utterances are that keyword."""
-    check_file_stems(data)
-    labels, is_keyword = label_columns(data, backbone.dictionary.columns), {}
-    for keyword in keywords:
-        assert keyword.column is not None
-        is_keyword[keyword.column] = positives(data, keyword)
-        labels[is_keyword[keyword.column]] = keyword.column
-    return labels, is_keyword
+    def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[Picked]]:
+        by_picker = zip(self.pickers, zip(*collected, strict=True), strict=True)
+        return frame_counts, [picker.join(parts) for picker, parts in by_picker]
 
 
 def extract_windows(
-    backbone: "Backbone",
+    backbone: Backbone,
     data: DataList,
     keyword: Keyword,
     output_dir: Path,
@@ -80,46 +109,69 @@ def extract_windows(
     options: PassOptions,
 ) -> int:
     """Write one `<key>.npz` for each utterance, and return the number of windows."""
-    labels, is_keyword = _labels(backbone, data, [keyword])
-    origin = backbone.origin(keyword, rule.gate)
-    collector = PoolCollector(is_keyword, rule, context, False)
+    assert keyword.column is not None
+    labels, origin = _labels(backbone, data, [keyword]), backbone.origin(keyword, rule.gate)
+    picker = Picker(keyword.column, labels == keyword.column, rule, context, backbone.hidden_dim)
     total = 0
     with atomic_folder(output_dir) as folder:
-        for frame_counts, [(picks, found)] in BackbonePass(backbone.engine, data, collector, options, "extract"):
+        for frame_counts, [picked] in BackbonePass(backbone.engine, data, PoolCollector([picker]), options, "extract"):
             for clip, frames in frame_counts.items():
-                key, own = data.utterances[clip].key, slice(*np.searchsorted(picks.clips, [clip, clip + 1]))
-                arrays = (found[own, :, : backbone.engine.hidden_dim], picks.times[own], picks.scores[own])
-                (folder / f"{file_stem(key)}.npz").write_bytes(
-                    format_windows(key, *arrays, labels[clip], frames, origin)
+                key, own = data.utterances[clip].key, slice(*np.searchsorted(picked.clips, [clip, clip + 1]))
+                content = format_windows(
+                    key, picked.values[own], picked.times[own], picked.peaks[own], labels[clip], frames, origin
                 )
-            total += len(found)
+                (folder / f"{file_stem(key)}.npz").write_bytes(content)
+            total += len(picked.clips)
     return total
 
 
-def extract_rows(
-    backbone: "Backbone",
-    data: DataList,
-    outputs: Mapping[Keyword, Path],
-    rule: PoolRule,
-    context: int,
-    options: PassOptions,
-) -> dict[str, str]:
-    """Write a `.pool` file for each keyword from one pass, and return what was skipped."""
-    labels, is_keyword = _labels(backbone, data, list(outputs))
-    run = BackbonePass(
-        backbone.engine, data, PoolCollector(is_keyword, rule, context, True), options, f"extract {data.path.name}"
-    )
-    clips: list[int] = []
-    counts = np.zeros((len(outputs), len(data)), np.int64)
+def extract_rows(backbone: Backbone, data: DataList, pools: Sequence[PoolFile], options: PassOptions) -> dict[str, str]:
+    """Write all the files from one pass, and return what was skipped."""
+    labels = _labels(backbone, data, list(dict.fromkeys(pool.keyword for pool in pools)))
+    pickers, indexes = [], []
+    for _, keyword, rule, context, variants in pools:
+        assert keyword.column is not None
+        layout = RowLayout.of(pool_statistics(variants), context, backbone.hidden_dim)
+        pickers.append(Picker(keyword.column, labels == keyword.column, rule, context, backbone.hidden_dim, layout))
+        origin = backbone.origin(keyword, rule.gate)
+        indexes.append(PoolIndex([], [], [], backbone.hidden_dim, context, origin, dict(layout.probes)))
+
+    run = BackbonePass(backbone.engine, data, PoolCollector(pickers), options, f"extract {data.path.name}")
     with ExitStack() as stack:
-        files = [stack.enter_context(open(stack.enter_context(atomic_file(path)), "wb")) for path in outputs.values()]
+        partials = [stack.enter_context(atomic_file(pool.path)) for pool in pools]
+        files = [stack.enter_context(open(partial, "wb")) for partial in partials]
         for frame_counts, found in run:
-            clips += frame_counts
-            for file, own_counts, (picks, rows) in zip(files, counts, found, strict=True):
-                np.add.at(own_counts, picks.clips, 1)
-                file.write(rows.data)
-        names = [file_stem(data.utterances[clip].key) for clip in clips]
-        for file, own_counts, keyword in zip(files, counts, outputs, strict=True):
-            described = (backbone.engine.hidden_dim, context, backbone.origin(keyword, rule.gate))
-            finish_packed(file, PoolIndex(names, labels[clips].tolist(), own_counts[clips].tolist(), *described))
+            clips = list(frame_counts)
+            names = [file_stem(data.utterances[clip].key) for clip in clips]
+            for file, index, picked in zip(files, indexes, found, strict=True):
+                file.write(picked.values.data)
+                index.names += names
+                index.labels += labels[clips].tolist()
+                index.counts += np.diff(np.searchsorted(picked.clips, clips, "right"), prepend=0).tolist()
+                index.times += picked.times.tolist()
+        for file, index in zip(files, indexes, strict=True):
+            finish_packed(file, index)
     return run.skipped
+
+
+def _labels(backbone: Backbone, data: DataList, keywords: Sequence[Keyword]) -> np.ndarray:
+    """Each utterance's dictionary id. A list may be all negatives, or all one keyword."""
+    _check_file_stems(data)
+    labels = label_columns(data, backbone.dictionary.columns)
+    for keyword in keywords:
+        labels[positives(data, keyword, need_both=True)] = keyword.column
+    return labels
+
+
+def _check_file_stems(data: DataList) -> None:
+    """Each key must name a file of its own inside the output folder, on any system."""
+    seen: dict[str, Utterance] = {}
+    for utterance in data.utterances:
+        key, stem = utterance.key, file_stem(utterance.key)
+        if re.search(r"(^|[/\\])\.\.($|[/\\])|^[A-Za-z]:", key):
+            raise InputError(f"{data.where(utterance)}: the key {key} points outside a folder; rename it")
+        if len(stem.encode()) > MAX_NAME_BYTES:
+            raise InputError(f"{data.where(utterance)}: the key is over {MAX_NAME_BYTES} bytes; shorten it")
+        if (other := seen.setdefault(stem.casefold(), utterance)) is not utterance:
+            clash = f"the keys {key} and {other.key} (line {other.line}) give one file name"
+            raise InputError(f"{data.where(utterance)}: {clash}; rename one")

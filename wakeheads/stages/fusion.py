@@ -1,20 +1,19 @@
 """Scores averaged over the 21 vocal-tract warps, computed only around candidates."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from wakeheads.backbones.engines.interface import Engine, FeatureEngine
-from wakeheads.backbones.engines.kernels import sigmoid
 from wakeheads.backbones.frames import Frames, whole_clips
 from wakeheads.data.audio import Source, read_excerpt
 from wakeheads.errors import InputError
-from wakeheads.formats.scores import to_millionths
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, warp_set
-from wakeheads.heads.features import Window
-from wakeheads.heads.head import HeadStack
+from wakeheads.heads import Head
+from wakeheads.heads.batches import Candidates, logits_at, span_of
+from wakeheads.metrics import to_scores
 
 LOWEST_FUSED = 0.01  # A fitted head's gate is far lower; those under this keep their score.
 MOST_FRAMES = 1000  # Candidates that share an excerpt span no more, which bounds memory.
@@ -29,22 +28,20 @@ class Fuser:
         self.front_end = FrontEnd(engine.settings, warp_set("kaldi", engine.settings))
         self.reach = engine.reach + math.ceil(engine.settings.left_context / engine.settings.frame_skip)
 
-    def scores(self, clip: int, times: np.ndarray, column: int, heads: HeadStack | None) -> np.ndarray:
-        """(heads, times) in millionths; without heads, one row of posteriors."""
-        window, found = heads.window if heads else Window(0), []
-        for run in _runs(times, self.reach + window.look_back + window.context):
-            first = max(run[0] - window.look_back - self.reach, 0)
-            frames = self._warped(clip, first, run[-1] + window.context)
+    def scores(self, clip: int, times: np.ndarray, column: int, heads: Sequence[Head]) -> np.ndarray:
+        """(heads, times) scores in 0 to 1; without heads, one row of posteriors."""
+        after, before = span_of(head.features for head in heads)
+        found = []
+        for run in _runs(times, self.reach + before + after):
+            first = max(run[0] - before - self.reach, 0)
+            frames = self._warped(clip, first, run[-1] + after)
             length = len(frames.posteriors) // len(ALPHAS)
-            owners = np.repeat(np.arange(len(ALPHAS)), len(run))
-            rows = owners * length + np.tile(np.minimum(run - first, length - 1), len(ALPHAS))
-            scores = (
-                sigmoid(heads.candidate_logits(frames, column, rows, owners))
-                if heads
-                else frames.posteriors[rows, column]
-            )
+            warps = np.repeat(np.arange(len(ALPHAS)), len(run))
+            rows = warps * length + np.tile(np.minimum(run - first, length - 1), len(ALPHAS))
+            candidates = Candidates.at(frames, column, rows, warps)
+            scores = to_scores(logits_at(frames, candidates, heads)) if heads else candidates.peaks
             found.append(scores.reshape(-1, len(ALPHAS), len(run)).mean(axis=1, dtype=np.float64))
-        return to_millionths(np.concatenate(found, axis=1))
+        return np.concatenate(found, axis=1)
 
     def _warped(self, clip: int, first: int, last: int) -> Frames:
         """Frames `first` to `last`, or to the clip's end, with each warp as a clip of its own."""

@@ -7,22 +7,24 @@ from msgspec import Struct
 
 from wakeheads.data.keywords import Dictionary
 from wakeheads.errors import InputError
-from wakeheads.formats.documents import read_json
+from wakeheads.formats.documents import local_path, read_json
 from wakeheads.stages.score import ScoreFile
 
 
-class Job(Struct, forbid_unknown_fields=True):
+class ScoringJob(Struct, forbid_unknown_fields=True):
+    """As in the paper's release, an empty `gated_dir` or `baseline_out` is none."""
+
     keyword: str | int
     name: str = ""
     keyword_index: int | None = None
     heads: list[Path] = []
-    gated_dir: Path | None = None
-    baseline_out: Path | None = None
+    gated_dir: str | None = None
+    baseline_out: str | None = None
 
 
 def read_jobs(path: Path, dictionary: Dictionary, outputs: int) -> list[ScoreFile]:
     files = []
-    for number, job in enumerate(read_json(path, list[Job]), 1):
+    for number, job in enumerate(read_json(path, list[ScoringJob]), 1):
         where = f"{path}: job {job.name or number}"
         try:
             keyword = dictionary.output(job.keyword, job.keyword_index, outputs)
@@ -31,9 +33,10 @@ def read_jobs(path: Path, dictionary: Dictionary, outputs: int) -> list[ScoreFil
         if not (job.gated_dir if job.heads else job.baseline_out):
             raise InputError(f"{where}: has nothing to write; give heads and gated_dir, or baseline_out")
         if job.baseline_out:
-            files.append(ScoreFile(job.baseline_out, keyword))
+            files.append(ScoreFile(local_path(job.baseline_out), keyword))
         heads = dict.fromkeys(head for pattern in job.heads for head in expand(pattern, where))
-        files += [ScoreFile(Path(job.gated_dir or "", f"{head.stem}.score"), keyword, head) for head in heads]
+        folder = local_path(job.gated_dir or ".")
+        files += [ScoreFile(folder / f"{head.stem}.score", keyword, head) for head in heads]
     if not files:
         raise InputError(f"{path}: has no jobs; give a JSON list of at least one")
     return files

@@ -1,47 +1,52 @@
-"""Stage 3: score files for any number of keywords and heads from one pass. It never reads a label."""
+"""Stage 3: scores for any number of keywords, heads and gates from one pass. The pass never reads a label."""
 
-import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wakeheads.backbones.frames import CLIP, FIRST, LAST, Frames
+from wakeheads.backbones.backbone import Backbone
+from wakeheads.backbones.frames import FIRST, LAST, Frames
+from wakeheads.constants import WINDOW_SHIFT
 from wakeheads.data.audio import source_of
 from wakeheads.data.keywords import Keyword
 from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError
 from wakeheads.formats.atomic import refuse_to_overwrite
 from wakeheads.formats.origin import describe_origin
-from wakeheads.formats.score_writer import Batch, FileGroup, Scored, join_scored, write_scores
-from wakeheads.formats.scores import to_millionths
-from wakeheads.heads.candidates import DEFAULT_GATE, find_peaks
-from wakeheads.heads.features import span_of
+from wakeheads.formats.score_writer import FileGroup, Scored, ScoredClips, join_scored, write_scores
+from wakeheads.formats.scores import CandidateScores, to_millionths
+from wakeheads.heads import DEFAULT_GATE, Head
+from wakeheads.heads.batches import Candidates, candidates_in, logits_at, span_of
 from wakeheads.heads.files import load_head
-from wakeheads.heads.head import Head, HeadStack
+from wakeheads.metrics import OperatingPoint, Threshold, pick_threshold, to_logits, to_scores
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
+from wakeheads.stages.evaluate import Truth
 from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
 
-if TYPE_CHECKING:
-    from wakeheads.backbones.loader import Backbone
+LOWEST_WRITTEN = 5e-7  # Lower posteriors round to 0.000000.
 
 
 class ScoreFile(NamedTuple):
-    """An output: a head's scores, or without a head the baseline's."""
+    """A head's scores, or without a head the baseline's. `gate` replaces the head's own. No path, no file."""
 
-    path: Path
+    path: Path | None
     keyword: Keyword
     head: Path | Head | None = None
+    gate: float | None = None
 
 
-def gate_of(head: Head | None, default: float = DEFAULT_GATE) -> float:
-    return default if head is None or head.gate is None else head.gate
+class Judged(NamedTuple):
+    """A head with its threshold for use, and its counts there on dev. The point's threshold is a logit."""
+
+    head: Head
+    threshold: Threshold
+    point: OperatingPoint
 
 
-def load_head_for(backbone: "Backbone", path: Path, keyword: Keyword | None) -> Head:
+def load_head_for(backbone: Backbone, path: Path, keyword: Keyword | None) -> Head:
     """Refuses a head of another backbone or keyword. The release's heads record only their width."""
     head = load_head(path)
     if head.origin:
@@ -49,20 +54,67 @@ def load_head_for(backbone: "Backbone", path: Path, keyword: Keyword | None) -> 
         if not head.origin.matches(given):
             cause = f"was trained for {describe_origin(head.origin)}, not for {describe_origin(given)}"
             raise InputError(f"{path}: {cause}; use its own checkpoint and keyword, or train it again")
-    if head.hidden_dim != backbone.engine.hidden_dim:
-        cause = f"was trained on {head.hidden_dim} hidden states, but {backbone.path} has {backbone.engine.hidden_dim}"
+    if head.hidden_dim not in (0, backbone.hidden_dim):
+        cause = f"was trained on {head.hidden_dim} hidden states, but {backbone.path} has {backbone.hidden_dim}"
         raise InputError(f"{path}: {cause}; use its own checkpoint")
-    return head
+    return replace(head, hidden_dim=backbone.hidden_dim)
+
+
+def score(
+    backbone: Backbone, data: DataList, files: Sequence[ScoreFile], options: PassOptions, fuse_warps: bool = False
+) -> dict[str, str]:
+    """Write the files, and return what was skipped."""
+    _, skipped = _run(backbone, data, files, options, fuse_warps, keep_arrays=False)
+    return skipped
+
+
+def score_arrays(
+    backbone: Backbone, data: DataList, files: Sequence[ScoreFile], options: PassOptions, fuse_warps: bool = False
+) -> tuple[list[CandidateScores], dict[str, str]]:
+    """Like `score`, and also each one's scores, with the clips numbered as in the list.
+
+    A baseline gives each clip's highest frame, and all at or over its `gate`, or without one all that are not 0.
+    """
+    return _run(backbone, data, files, options, fuse_warps, keep_arrays=True)
+
+
+def with_thresholds(
+    backbone: Backbone,
+    dev: DataList,
+    heads: Sequence[tuple[Keyword, Head]],
+    fa_target: float,
+    options: PassOptions,
+    window_shift: int | None = None,
+) -> tuple[list[Judged], dict[str, str]]:
+    """Each head's threshold from one pass over dev, and what was skipped."""
+    window_shift = window_shift or backbone.frames(WINDOW_SHIFT)
+    found, skipped = score_arrays(backbone, dev, [ScoreFile(None, keyword, head) for keyword, head in heads], options)
+    readable = dev.without(skipped)
+    places = np.cumsum([key not in skipped for key in dev.keys]) - 1
+    truths = {keyword: Truth.of(readable, keyword) for keyword in {keyword for keyword, _ in heads}}
+    judged = []
+    for (keyword, head), own in zip(heads, found, strict=True):
+        trials = truths[keyword].trials(places[own.clips], own.frames, own.logits, window_shift)
+        threshold = pick_threshold(trials, fa_target)
+        judged.append(Judged(head.at(threshold, window_shift), threshold, trials.at(threshold.logit)))
+    return judged, skipped
 
 
 @dataclass
 class _Group:
-    """Outputs that share their candidates, or with no heads one column's baseline."""
+    """Outputs that share their candidates, or with no heads one keyword's baselines. `places` are in the files."""
 
     column: int
     gate: float
-    heads: HeadStack | None
-    files: FileGroup
+    places: list[int] = field(default_factory=list)
+    heads: list[Head] = field(default_factory=list)
+
+
+class _Found(NamedTuple):
+    """One group's scores for its files, and if they are kept its arrays, with a row of scores for each output."""
+
+    written: Scored
+    arrays: CandidateScores | None
 
 
 @dataclass
@@ -70,97 +122,124 @@ class ScoreCollector:
     """Its positions count frames on through a task's clips."""
 
     groups: list[_Group]
-    span: tuple[int, int]
     fuser: Fuser | None
+    keep_arrays: bool
 
-    def collect(self, frames: Frames) -> tuple[int, list[Scored]]:
-        first, last, found = frames.segments[0, FIRST], frames.segments[-1, LAST], []
-        for group in self.groups:
-            posteriors = frames.posteriors[None, :, group.column]
-            if not group.heads and not self.fuser:
-                found.append(Scored(to_millionths(posteriors[:, first:last])))
-                continue
-            rows, owners = find_peaks(frames.posteriors, frames.segments, group.column, group.gate)
-            scores = (
-                group.heads.scores(frames, group.column, rows, owners)
-                if group.heads
-                else to_millionths(posteriors[:, rows])
-            )
-            if self.fuser:
-                times, worthwhile = frames.times(rows, owners), posteriors[0, rows] >= LOWEST_FUSED
-                for owner in np.unique(owners[worthwhile]):
-                    own = worthwhile & (owners == owner)
-                    scores[:, own] = self.fuser.scores(
-                        frames.segments[owner, CLIP], times[own], group.column, group.heads
-                    )
-            found.append(Scored(scores, rows - first))
+    @property
+    def span(self) -> tuple[int, int]:
+        return span_of(head.features for group in self.groups for head in group.heads)
+
+    def collect(self, frames: Frames) -> tuple[int, list[_Found]]:
+        first, last = frames.segments[0, FIRST], frames.segments[-1, LAST]
+        found = [
+            self._at_candidates(frames, group, first) if group.heads or self.fuser else self._dense(frames, group)
+            for group in self.groups
+        ]
         return last - first, found
 
-    def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[Scored]]:
-        return frame_counts, join_scored(*zip(*collected, strict=True))
+    def _dense(self, frames: Frames, group: _Group) -> _Found:
+        p = np.tile(frames.posteriors[:, group.column], (len(group.places), 1))
+        millionths = to_millionths(p)
+        written = Scored(millionths[:, frames.segments[0, FIRST] : frames.segments[-1, LAST]])
+        if not self.keep_arrays:
+            return _Found(written, None)
+        is_kept, rows = p[0] >= group.gate, []
+        for first, last in frames.segments[:, [FIRST, LAST]].tolist():
+            if last > first:
+                is_kept[first + p[0, first:last].argmax()] = True
+            rows.append(first + np.flatnonzero(is_kept[first:last]))
+        kept = Candidates.by_segment(frames, group.column, rows)
+        return _Found(written, _arrays(kept, to_logits(p[:, kept.rows]), millionths[:, kept.rows]))
+
+    def _at_candidates(self, frames: Frames, group: _Group, first: int) -> _Found:
+        found = candidates_in(frames, group.column, group.gate)
+        if group.heads:
+            logits = logits_at(frames, found, group.heads)
+            scores = to_scores(logits)
+        else:
+            scores = np.tile(found.peaks.astype(np.float64), (len(group.places), 1))
+        if self.fuser:
+            worthwhile = found.peaks >= LOWEST_FUSED
+            for clip in np.unique(found.clips[worthwhile]):
+                own = worthwhile & (found.clips == clip)
+                scores[:, own] = self.fuser.scores(clip, found.times[own], group.column, group.heads)
+            logits = to_logits(scores)
+        millionths = to_millionths(scores)
+        arrays = _arrays(found, logits, millionths) if self.keep_arrays else None
+        return _Found(Scored(millionths, found.rows - first), arrays)
+
+    def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[_Found]]:
+        sizes, pieces = zip(*collected, strict=True)
+        written = join_scored(sizes, [[found.written for found in piece] for piece in pieces])
+        arrays = [_joined([found.arrays for found in own]) for own in zip(*pieces, strict=True)]
+        return frame_counts, list(map(_Found, written, arrays))
 
 
-def score(
-    backbone: "Backbone",
+def _arrays(at: Candidates, logits: np.ndarray, millionths: np.ndarray) -> CandidateScores:
+    return CandidateScores(at.clips.astype(np.int32), at.times.astype(np.int32), logits.astype(np.float32), millionths)
+
+
+def _joined(parts: Sequence[CandidateScores | None]) -> CandidateScores | None:
+    present = [part for part in parts if part]
+    return CandidateScores(*map(np.hstack, zip(*present, strict=True))) if present else None
+
+
+def _run(
+    backbone: Backbone,
     data: DataList,
     files: Sequence[ScoreFile],
     options: PassOptions,
-    gate: float | None = None,
-    fuse_warps: bool = False,
-    default_gate: float = DEFAULT_GATE,
-) -> dict[str, str]:
-    """Write the files, and return what was skipped. `gate` overrides the default and any head's own."""
-    _check_outputs(files, data.path, backbone.path)
-    groups = _group(backbone, files, gate, default_gate)
-    fuser = (
-        Fuser(backbone.engine, [source_of(data, utterance).anywhere() for utterance in data.utterances])
-        if fuse_warps
-        else None
-    )
-    collector = ScoreCollector(groups, span_of(group.heads.window for group in groups if group.heads), fuser)
+    fuse_warps: bool,
+    keep_arrays: bool,
+) -> tuple[list[CandidateScores], dict[str, str]]:
+    _check_outputs(files, data.path, *backbone.files)
+    groups = _group(backbone, files, baseline_gate=DEFAULT_GATE if fuse_warps else LOWEST_WRITTEN)
+    fuser = None
+    if fuse_warps:
+        sources = [source_of(data, utterance, backbone.engine.channel).anywhere() for utterance in data.utterances]
+        fuser = Fuser(backbone.engine, sources)
+    collector = ScoreCollector(groups, fuser, keep_arrays)
     run = BackbonePass(backbone.engine, data, collector, options, f"score {data.path.name}")
-    batches = (
-        Batch([data.utterances[clip].key for clip in counts], np.array([*counts.values()]), found)
-        for counts, found in run
-    )
-    write_scores([group.files for group in groups], batches, options.num_workers)
-    return run.skipped
+    kept: list[list[CandidateScores | None]] = []
 
+    def scored_clips() -> Iterator[ScoredClips]:
+        for frame_counts, found in run:
+            kept.append([own.arrays for own in found])
+            keys = [data.utterances[clip].key for clip in frame_counts]
+            yield ScoredClips(keys, np.array([*frame_counts.values()]), [own.written for own in found])
 
-@contextmanager
-def scratch_scores(
-    backbone: "Backbone",
-    data: DataList,
-    systems: Sequence[tuple[Keyword, Path | Head | None]],
-    options: PassOptions,
-    gate: float | None = None,
-    fuse_warps: bool = False,
-) -> Iterator[tuple[list[Path], dict[str, str]]]:
-    """A score file for each keyword and head, for as long as the block lasts; and what was skipped."""
-    with tempfile.TemporaryDirectory() as folder:
-        files = [ScoreFile(Path(folder, f"{i}.score"), *system) for i, system in enumerate(systems)]
-        yield [file.path for file in files], score(backbone, data, files, options, gate, fuse_warps)
+    file_groups = [
+        FileGroup(backbone.dictionary.spelling(files[group.places[0]].keyword), [files[i].path for i in group.places])
+        for group in groups
+    ]
+    write_scores(file_groups, scored_clips(), options.num_workers)
+
+    by_place = {}
+    for group, parts in zip(groups, zip(*kept, strict=True), strict=True):
+        if arrays := _joined(parts):
+            for row, place in enumerate(group.places):
+                by_place[place] = arrays._replace(logits=arrays.logits[row], millionths=arrays.millionths[row])
+    return [by_place[place] for place in sorted(by_place)], run.skipped
 
 
 def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:
     seen: dict[str, ScoreFile] = {}
     for file in files:
         refuse_to_overwrite(file.path, file.head if isinstance(file.head, Path) else None, *inputs)
-        if (other := seen.setdefault(str(file.path.resolve()).casefold(), file)) is not file:
+        if file.path and (other := seen.setdefault(str(file.path.resolve()).casefold(), file)) is not file:
             both = " and ".join(str(clash.head or f"the baseline of {clash.keyword}") for clash in (other, file))
             raise InputError(f"{file.path}: would hold the scores of both {both}; rename one, or part the folders")
 
 
-def _group(backbone: "Backbone", files: Sequence[ScoreFile], gate: float | None, default_gate: float) -> list[_Group]:
-    members: dict[tuple[Keyword, float, object], list[tuple[Path, Head | None]]] = {}
-    for file in files:
+def _group(backbone: Backbone, files: Sequence[ScoreFile], baseline_gate: float) -> list[_Group]:
+    groups: dict[tuple[Keyword, float, bool], _Group] = {}
+    for place, file in enumerate(files):
+        assert file.keyword.column is not None
         head = load_head_for(backbone, file.head, file.keyword) if isinstance(file.head, Path) else file.head
-        own_gate = gate_of(head, default_gate) if gate is None else gate
-        members.setdefault((file.keyword, own_gate, head and head.window), []).append((file.path, head))
-    groups = []
-    for (keyword, own_gate, _), outputs in members.items():
-        assert keyword.column is not None
-        heads = [head for _, head in outputs if head]
-        own_files = FileGroup(backbone.dictionary.spelling(keyword), [path for path, _ in outputs])
-        groups.append(_Group(keyword.column, own_gate, HeadStack(heads) if heads else None, own_files))
-    return groups
+        own_gate = head.gate if head else baseline_gate
+        gate = own_gate if file.gate is None else file.gate
+        group = groups.setdefault((file.keyword, gate, head is None), _Group(file.keyword.column, gate))
+        group.places.append(place)
+        if head:
+            group.heads.append(head)
+    return list(groups.values())

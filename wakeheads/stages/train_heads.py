@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
+from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
 from itertools import chain
 
 import numpy as np
@@ -14,9 +14,9 @@ from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError
 from wakeheads.formats.origin import describe_origin
 from wakeheads.formats.pools import Pool, file_stem
-from wakeheads.heads.head import Head
-from wakeheads.heads.trainer import HeadChoice, LabelledPool, Problem, SeedGroup, Training
-from wakeheads.metrics.operating_points import negative_hours
+from wakeheads.heads import CLASSIFIERS, Head, HeadChoice
+from wakeheads.heads.problem import LabelledPool, Problem
+from wakeheads.heads.trainer import Training
 from wakeheads.parallel import progress, worker_count
 
 log = logging.getLogger(__name__)
@@ -46,12 +46,20 @@ def pose_problem(
         cause = f"is of {describe_origin(ours)}, but {train.source} is of {describe_origin(theirs)}"
         raise InputError(f"{dev.source}: {cause}; extract both with one backbone and keyword")
     assert keyword.column is not None
-    pools = LabelledPool.of(train, keyword.column), LabelledPool.of(dev, keyword.column)
-    return Problem(*pools, fa_target * _dev_hours(dev, dev_list, keyword), training)
+    problem = Problem(
+        train=LabelledPool.of(train, keyword.column),
+        dev=LabelledPool.of(dev, keyword.column),
+        dev_seconds=_dev_seconds(dev, dev_list, keyword),
+        fa_target=fa_target,
+        training=training,
+    )
+    if not problem.dev_hours:
+        raise InputError(f"{dev_list.path}: its negatives last 0 s in all; correct their `duration`")
+    return problem
 
 
-def _dev_hours(dev: Pool, dev_list: DataList, keyword: Keyword) -> float:
-    """The negative hours of the utterances that the pool holds."""
+def _dev_seconds(dev: Pool, dev_list: DataList, keyword: Keyword) -> np.ndarray:
+    """The length of each utterance that the pool holds, in its order."""
     labels = dict(zip(dev.index.names, dev.index.labels, strict=True))
     absent = [key for key in dev_list.keys if file_stem(key) not in labels]
     present = dev_list.without(absent)
@@ -65,31 +73,43 @@ def _dev_hours(dev: Pool, dev_list: DataList, keyword: Keyword) -> float:
         raise InputError(f"{dev_list.where(utterance)}: {cause}; correct the keyword, or extract again")
     if absent:
         log.warning("%s lacks %d utterance(s) of %s; their hours are left out", dev.source, len(absent), dev_list.path)
-    return negative_hours(durations(present), is_positive)
+    seconds = dict(zip(map(file_stem, present.keys), durations(present), strict=True))
+    return np.array([seconds[name] for name in dev.index.names])
 
 
 def train_heads(wanted: Sequence[tuple[Problem, HeadChoice]], workers: int = 0) -> Iterator[tuple[int, Head]]:
     """Each head, with its place in `wanted`, as soon as it is done."""
-    by_shuffle: dict[tuple[Problem, int], dict[str, list[int]]] = {}
-    for place, (problem, choice) in enumerate(wanted):
-        by_shuffle.setdefault((problem, choice.seed), {}).setdefault(choice.variant, []).append(place)
-    workers = worker_count(workers)
-    splits = max(workers // max(len(by_shuffle), 1), 1)  # Spare cores take a share of a seed's variants.
-    shares = (list(variants.values())[i::splits] for variants in by_shuffle.values() for i in range(splits))
-    groups = [list(chain.from_iterable(share)) for share in shares if share]
-    stop = threading.Event()
+    workers, stop = worker_count(workers), threading.Event()
 
     def train(places: list[int]) -> list[tuple[int, Head]]:
-        group = SeedGroup(wanted[places[0]][0], [wanted[place][1] for place in places])
-        while group.epoch < group.problem.training.epochs and not stop.is_set():
-            group.advance()
-            bar.update(len(places))
-        return list(zip(places, group.selected, strict=False))
+        def after_epochs(count: int) -> None:
+            if stop.is_set():
+                raise CancelledError
+            bar.update(count * len(places))
+
+        after_epochs(0)
+        problem, _ = wanted[places[0]]
+        heads = problem.train([wanted[place][1] for place in places], after_epochs)
+        return list(zip(places, heads, strict=True))
 
     head_epochs = sum(problem.training.epochs for problem, _ in wanted)
     with progress("train heads", head_epochs, "epoch") as bar, ThreadPoolExecutor(workers) as pool:
         try:
-            for done in as_completed([pool.submit(train, places) for places in groups]):
+            for done in as_completed([pool.submit(train, places) for places in _groups(wanted, workers)]):
                 yield from done.result()
         finally:
             stop.set()
+
+
+def _groups(wanted: Sequence[tuple[Problem, HeadChoice]], workers: int) -> list[list[int]]:
+    """The places of heads to train together, because they share a shuffle. A classifier is fitted alone."""
+    by_shuffle: dict[tuple[Problem, int], dict[str, list[int]]] = {}
+    alone = []
+    for place, (problem, choice) in enumerate(wanted):
+        if choice.loss in CLASSIFIERS:
+            alone.append([place])
+        else:
+            by_shuffle.setdefault((problem, choice.seed), {}).setdefault(choice.variant, []).append(place)
+    splits = max(workers // max(len(by_shuffle), 1), 1)  # Spare cores take a share of a seed's variants.
+    shares = (list(variants.values())[i::splits] for variants in by_shuffle.values() for i in range(splits))
+    return [list(chain.from_iterable(share)) for share in shares if share] + alone

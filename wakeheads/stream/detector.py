@@ -11,10 +11,9 @@ from wakeheads.backbones.engines.compiled import NO_SAMPLES
 from wakeheads.backbones.frames import Overlap
 from wakeheads.bundled import bundled
 from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE, WINDOW_SHIFT
-from wakeheads.formats.scores import ONE
-from wakeheads.heads.candidates import find_peaks
-from wakeheads.heads.features import span_of
-from wakeheads.heads.head import HeadStack
+from wakeheads.formats.scores import ONE, to_millionths
+from wakeheads.heads.batches import candidates_in, logits_at, span_of
+from wakeheads.metrics import to_scores
 from wakeheads.stream.detector_file import read_detector
 
 BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.
@@ -40,7 +39,7 @@ class Detector:
         self, path: str | os.PathLike | None = None, threshold: float | None = None, window_shift: int = WINDOW_SHIFT
     ) -> None:
         self._engine, self._heads = read_detector(Path(path or bundled("checkpoints") / "demo" / "detector.onnx"))
-        self._stacks = [HeadStack([head.as_head(self._engine.hidden_dim)]) for head in self._heads]
+        self._stacks = [[head.as_head(self._engine.hidden_dim)] for head in self._heads]
         self._thresholds = [
             max(round((head.threshold if threshold is None else threshold) * ONE), 1) for head in self._heads
         ]
@@ -52,14 +51,13 @@ class Detector:
     def _warm_up(self) -> None:
         """Load or compile every kernel now, and not while live audio waits."""
         self.reset()
-        frames = self._overlap.push(*self._advance(np.zeros(self._settings.window_samples, np.float32)), final=True)
-        self._stacks[0].scores(frames, 0, *find_peaks(frames.posteriors, frames.segments, 0, 0.0))
+        self._advance(np.zeros(self._settings.window_samples, np.float32))
         self.reset()
 
     def reset(self) -> None:
         """Forget the stream so far."""
         self._advance = self._engine.stream()
-        self._overlap = Overlap(*span_of(stack.window for stack in self._stacks))
+        self._overlap = Overlap(*span_of(stack[0].features for stack in self._stacks))
         self._free_from = [0] * len(self._heads)
 
     def new_stream(self) -> "Detector":
@@ -93,10 +91,10 @@ class Detector:
             return []
         frames, found = self._overlap.push(posteriors, hidden, final), []
         for i, head in enumerate(self._heads):
-            rows, owners = find_peaks(frames.posteriors, frames.segments, head.column, head.gate)
-            scores = self._stacks[i].scores(frames, head.column, rows, owners)[0].tolist() if len(rows) else []
+            at = candidates_in(frames, head.column, head.gate)
+            scores = to_millionths(to_scores(logits_at(frames, at, self._stacks[i])[0])).tolist()
             if max(scores, default=0) >= self._thresholds[i]:
-                for time, score in zip(frames.times(rows, owners).tolist(), scores, strict=True):
+                for time, score in zip(at.times.tolist(), scores, strict=True):
                     if score >= self._thresholds[i] and time >= self._free_from[i]:
                         self._free_from[i] = time + self._window_shift
                         seconds = time * self._settings.hop_samples / self.sample_rate

@@ -15,8 +15,9 @@ from wakeheads.backbones.engines.text_keyword import TextKeywords, Trellis
 from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError, check_version
 from wakeheads.frontend.settings import FeatureSettings
-from wakeheads.heads.features import check_history
-from wakeheads.heads.head import Head
+from wakeheads.heads import Head, Linear
+from wakeheads.heads.files import features_named
+from wakeheads.heads.probes import size_of
 from wakeheads.stream.onnx_graph import build_model, tensor_names
 
 FORMAT_VERSION = 1
@@ -44,8 +45,8 @@ class StoredHead(Struct):
 
     def as_head(self, hidden_dim: int) -> Head:
         weight, mu, sd = np.array([self.weight, self.mu, self.sd], np.float32)
-        history = check_history(self.history, self.context)
-        return Head(self.variant, self.context, hidden_dim, weight, self.bias, mu, sd, history=history)
+        features = features_named(self.variant, self.context, self.history)
+        return Head(Linear(weight, self.bias, mu, sd), features, hidden_dim)
 
 
 class _Wiring(Struct):
@@ -88,7 +89,9 @@ def read_detector(path: Path) -> tuple[CompiledEngine, list[StoredHead]]:
         description = msgspec.json.decode(text, type=_Description)
         engine = _engine(description, model)
         for head in description.heads:
-            if head.column >= engine.outputs or len(head.as_head(engine.hidden_dim).columns) != len(head.weight):
+            if head.column >= engine.outputs or size_of(
+                head.as_head(engine.hidden_dim).known_features(), engine.hidden_dim
+            ) != len(head.weight):
                 raise ValueError(f"the head {head.name} does not fit the backbone")
     except (InputError, OSError):
         raise

@@ -8,8 +8,9 @@ from msgspec import Meta, Struct, field
 from wakeheads.bundled import bundled, find_recipe
 from wakeheads.constants import MAX_CONTEXT, WINDOW_SHIFT
 from wakeheads.formats.documents import read_yaml
+from wakeheads.heads import HeadChoice
 from wakeheads.heads.candidates import DEFAULT_GATE
-from wakeheads.heads.trainer import HeadChoice, Training
+from wakeheads.heads.trainer import Training
 
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Positive = Annotated[int, Meta(ge=1, le=2**31)]

@@ -16,13 +16,14 @@ from wakeheads.errors import some_of
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.documents import read_json
 from wakeheads.formats.work_folder import Step, WorkFolder, fingerprint
+from wakeheads.heads import HeadChoice
 from wakeheads.heads.candidates import PoolRule
 from wakeheads.heads.files import save_head
 from wakeheads.heads.head import Head
-from wakeheads.heads.trainer import HeadChoice
+from wakeheads.metrics import to_scores
 from wakeheads.parallel import thread_map
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.stages.extract import extract_rows
+from wakeheads.stages.extract import PoolFile, extract_rows
 from wakeheads.stages.load_pool import load_pool
 from wakeheads.stages.score import ScoreFile, score
 from wakeheads.stages.train_heads import pose_problem, train_heads
@@ -123,18 +124,16 @@ class Sweep:
         steps = {k: self.work.step([f"pools/kw{k.column}_{name}.pool"], k, *inputs) for k in self.keywords}
         if todo := {keyword: step for keyword, step in steps.items() if self._is_due(step)}:
             with timed(f"{name} pools", list(todo), list(steps)):
-                outputs = {keyword: step.path for keyword, step in todo.items()}
-                skipped = extract_rows(self.backbone, split.data, outputs, rule, recipe.context, self.options)
+                outputs = [PoolFile(step.path, keyword, rule, recipe.context) for keyword, step in todo.items()]
+                skipped = extract_rows(self.backbone, split.data, outputs, self.options)
                 self._finish(todo.values(), skipped)
         self._note_skipped(name, steps[self.keywords[0]])
         return steps
 
     def _save(self, system: System, head: Head, skipped: Sequence[str] = ()) -> None:
         save_head(system.head.path, head)
-        weights = fingerprint(
-            head.variant, head.context, head.bias, [a.tolist() for a in (head.weight, head.mu, head.sd)]
-        )
-        system.head.finish({"weights": weights, "threshold": head.threshold, "skipped": skipped})
+        threshold = round(1e6 * float(to_scores(head.threshold or 0)))
+        system.head.finish({"weights": head.digest(), "threshold": threshold, "skipped": skipped})
 
     def _train(self, systems: list[System], pools: dict[str, dict[Keyword, Step]]) -> None:
         recipe, dev = self.recipe, self.splits["dev"]
@@ -166,7 +165,7 @@ class Sweep:
             with timed("fitted heads", todo, systems):
                 settings = (recipe.fa_target, FITTED.seed, self.options, recipe.window_shift)
                 fitted, skipped = fit_heads(self.backbone, train.data, dev.data, [s.keyword for s in todo], *settings)
-                for system, (head, _) in zip(todo, fitted, strict=True):
+                for system, (head, _, _) in zip(todo, fitted, strict=True):
                     self._save(system, head, skipped)
         for system in systems:
             system.dev_threshold = system.head.result["threshold"]
@@ -180,7 +179,7 @@ class Sweep:
         if todo := [system for system in self.systems if self._is_due(system.scores)]:
             with timed("score files", todo, self.systems):
                 files = [ScoreFile(system.scores.path, system.keyword, system.head_path) for system in todo]
-                skipped = score(self.backbone, test.data, files, self.options, default_gate=gate)
+                skipped = score(self.backbone, test.data, files, self.options)
                 self._finish([system.scores for system in todo], skipped)
         self._note_skipped("test", self.systems[0].scores)
 

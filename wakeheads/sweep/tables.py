@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from wakeheads.data.keywords import Keyword
 from wakeheads.formats.markup import Table, csv_table, spreadsheet_text
 from wakeheads.formats.scores import ONE
-from wakeheads.heads.trainer import HeadChoice
+from wakeheads.heads import HeadChoice
 from wakeheads.metrics.operating_points import OperatingPoint
 from wakeheads.stages.old_judge import HEADINGS, Assessment, pooled, statistics_cells
 

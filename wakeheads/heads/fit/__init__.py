@@ -1,1 +1,1 @@
-"""`wakeheads fit`: a linear head trained on augmented copies of the data, mined round by round."""
+"""`wakeheads fit`: a linear head trained on the clips as they would sound in rooms, mined round by round."""
