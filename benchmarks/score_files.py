@@ -10,7 +10,7 @@ import numpy as np
 from benchmarks.harness import CORES, Row, measure, require, run_command
 from wakeheads.data.lists import Utterance, write_list
 from wakeheads.formats.score_lines import LineFormatter
-from wakeheads.formats.score_writer import Batch, FileGroup, Scored, write_scores
+from wakeheads.formats.score_writer import FileGroup, Scored, ScoredClips, write_scores
 from wakeheads.formats.scores import to_millionths
 
 UTTERANCES, FRAMES, HEADS, GROUP = 73_459, 340, 48, 180
@@ -31,7 +31,7 @@ def write_ours(folder: Path) -> Callable:
 
     def run(count: int | None = None) -> None:
         batches = (
-            Batch(keys, np.full(len(keys), FRAMES), [Scored(to_millionths(scores), positions)])
+            ScoredClips(keys, np.full(len(keys), FRAMES), [Scored(to_millionths(scores), positions)])
             for keys, positions, scores in found[:count]
         )
         write_scores([group], batches)

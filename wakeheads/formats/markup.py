@@ -12,8 +12,8 @@ Grid = Sequence[Sequence[str]]  # The first row holds the headings.
 LATEX_HEADER = "% Needs \\usepackage{booktabs,longtable}, and XeLaTeX or LuaLaTeX for names in other scripts.\n"
 ROWS_IN_A_FLOAT = 30  # A longer table breaks across pages.
 HEADING_CHARACTERS = 14  # A longer heading takes more lines.
-LINE_CHARACTERS = {"small": 72, "footnotesize": 79, "scriptsize": 85}  # Digits across the text of LaTeX's article.
-GAP_CHARACTERS = 2  # Between two columns.
+LINE_CHARACTERS = {"small": 75, "footnotesize": 82, "scriptsize": 90}  # Digits across the text of LaTeX's article.
+GAP_CHARACTERS = 1.5  # Between two columns.
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -153,12 +153,14 @@ def _latex_part(table: Table, columns: Sequence[int], title: str, size: str) -> 
 
     head = [r"\toprule", " & ".join(map(heading, columns)) + r" \\", r"\midrule"]
     body = [" & ".join(cell(row, column) for column in columns) + r" \\" for row in range(1, len(table.grid))]
-    style, alignment = rf"\{size}\setlength{{\tabcolsep}}{{4pt}}", "".join(sides.values())
+    style, alignment = rf"\{size}\setlength{{\tabcolsep}}{{3pt}}", "".join(sides.values())
     if len(body) <= ROWS_IN_A_FLOAT:
-        opening = [r"\begin{table}[htbp]", r"\centering", title, style, rf"\begin{{tabular}}{{{alignment}}}", *head]
+        opening = [r"\begin{table}[!htbp]", r"\centering", title, r"\medskip", style]
+        opening += [rf"\begin{{tabular}}{{{alignment}}}", *head]
         closing = [r"\bottomrule", r"\end{tabular}", r"\end{table}"]
     else:
-        opening = [rf"\begingroup{style}", rf"\begin{{longtable}}{{{alignment}}}", title + r" \\"]
+        opening = [r"\clearpage % So that no earlier table floats past this one."]
+        opening += [rf"\begingroup{style}", rf"\begin{{longtable}}{{{alignment}}}", title + r" \\"]
         opening += [*head, r"\endfirsthead", *head, r"\endhead", r"\bottomrule", r"\endfoot"]
         closing = [r"\end{longtable}", r"\endgroup"]
     return "\n".join([*opening, *body, *closing, ""])

@@ -77,15 +77,18 @@ class ScoreLines:
 
     @cached_property
     def peaks(self) -> np.ndarray:
-        peaks, has_scores = np.zeros(len(self.keys), np.int32), np.diff(self._bounds) > 0
+        peaks = np.zeros(len(self.keys), np.int32)
+        has_scores = np.diff(self._bounds) > 0
         peaks[has_scores] = np.maximum.reduceat(self.scores, self._bounds[:-1][has_scores])
         return peaks
 
     def above(self, floor: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The line, the frame in it and the score, for each score over `floor`."""
         found = np.flatnonzero(self.scores > floor)
-        lines = np.repeat(np.arange(len(self.keys)), np.diff(np.searchsorted(found, self._bounds)))
-        return lines, (found if self.frames is None else self.frames[found]) - self.edges[lines], self.scores[found]
+        found_by_line = np.diff(np.searchsorted(found, self._bounds))
+        lines = np.repeat(np.arange(len(self.keys)), found_by_line)
+        frames = found if self.frames is None else self.frames[found]
+        return lines, frames - self.edges[lines], self.scores[found]
 
     def dense(self, line: int) -> np.ndarray:
         own = slice(self._bounds[line], self._bounds[line + 1])
@@ -102,16 +105,18 @@ def read_scores(path: Path) -> Iterator[ScoreLines]:
         unterminated = bool(lines[-1].strip()) and not lines[-1].endswith(b"\n")
         if unterminated and not re.search(rb"\.\d{6}$", lines[-1].rstrip()[-7:]):
             raise cut_short(path, first + len(lines) - 1)
-        rows, numbers = [line.split(None, 2) for line in lines], np.arange(first, first + len(lines))
+        rows = [line.split(None, 2) for line in lines]
+        numbers = np.arange(first, first + len(lines))
         sizes = np.array(list(map(len, rows)))
         for number in numbers[sizes == 1]:
             raise _malformed(path, number, "a key without a keyword and scores")
-        if sizes.min() < 3:
-            rows, numbers = [[*row, b"0"][:3] for row in rows if row], numbers[sizes > 0]
+        if sizes.min() < 3:  # Blank lines go, and a clip too short for a frame gets one 0.
+            rows = [[*row, b"0"][:3] for row in rows if row]
+            numbers = numbers[sizes > 0]
         if rows:
             keys, keywords, bodies = zip(*rows, strict=True)
-            found = _parse(list(map(bytes.rstrip, bodies)), path, numbers)
-            yield ScoreLines(_decoded(keys), _decoded(keywords), numbers, *found, unterminated)
+            edges, frames, scores = _parse(list(map(bytes.rstrip, bodies)), path, numbers)
+            yield ScoreLines(_decoded(keys), _decoded(keywords), numbers, edges, frames, scores, unterminated)
 
 
 def _decoded(words: Sequence[bytes]) -> list[str]:
@@ -150,7 +155,8 @@ def _six_decimals_only(text: np.ndarray, starts: np.ndarray) -> _Found | None:
 
 def _six_decimals_or_zeros(text: np.ndarray, starts: np.ndarray) -> _Found | None:
     """As heads' files have them, with a bare 0 between the candidates."""
-    at, is_space = np.flatnonzero(text == _POINT) - 1, text == _SPACE
+    at = np.flatnonzero(text == _POINT) - 1  # Where each `d.dddddd` starts.
+    is_space = text == _SPACE
     if len(at) and (at[0] < 0 or at[-1] + 8 >= len(text) or not (is_space[at - 1] & is_space[at + 8]).all()):
         return None
     words, spaces = _words(text)[at], np.count_nonzero(is_space)
@@ -162,7 +168,10 @@ def _six_decimals_or_zeros(text: np.ndarray, starts: np.ndarray) -> _Found | Non
         or (scores := _millionths(words)) is None
     ):
         return None
-    return (starts - 7 * np.searchsorted(at, starts)) // 2, (at - 7 * np.arange(len(at))) // 2, scores
+    # A frame takes two bytes, and seven more if it has decimals.
+    edges = (starts - 7 * np.searchsorted(at, starts)) // 2
+    frames = (at - 7 * np.arange(len(at))) // 2
+    return edges, frames, scores
 
 
 def _words(text: np.ndarray) -> np.ndarray:

@@ -52,7 +52,8 @@ def _read_stats(path: Path) -> dict[float, tuple[float, float]]:
 
 
 def _diff_stats(a: Path, b: Path) -> Difference:
-    ours, theirs, result = _read_stats(a), _read_stats(b), Difference()
+    ours, theirs = _read_stats(a), _read_stats(b)
+    result = Difference()
     for threshold in sorted(ours.keys() & theirs.keys()):
         result.compared += 1
         for name, x, y in zip(("FA/h", "FRR"), ours[threshold], theirs[threshold], strict=True):
@@ -77,17 +78,22 @@ def _diff_scores(a: Path, b: Path, dictionary: Dictionary) -> Difference:
     """Only keywords that both have are compared, since wekws writes all its keywords to one file."""
     ours = {name: (lines, line) for name, lines, line in _first_lines(a, dictionary)}
     our_keywords, their_keywords = {keyword for _, keyword in ours}, set()
-    result, only_theirs, other_lengths = Difference(), [], []
+    result = Difference()
+    only_theirs, other_lengths = [], []
     for (key, keyword), lines, line in _first_lines(b, dictionary):
         their_keywords.add(keyword)
         if (partner := ours.pop((key, keyword), None)) is None:
-            only_theirs += [f"{key} {keyword}"] * (keyword in our_keywords)
+            if keyword in our_keywords:
+                only_theirs.append(f"{key} {keyword}")
             continue
-        x, y = partner[0].dense(partner[1]), lines.dense(line)
+        our_lines, our_line = partner
+        x, y = our_lines.dense(our_line), lines.dense(line)
         result.compared += 1
         if len(x) != len(y):
             other_lengths.append(f"{key} {keyword} ({len(x)} and {len(y)})")
-        elif (gaps := np.abs(x - y)).max(initial=0) / ONE > result.worst:
+            continue
+        gaps = np.abs(x - y)
+        if gaps.max(initial=0) / ONE > result.worst:
             frame = gaps.argmax()
             result.worst = gaps[frame] / ONE
             result.where = f"key {key}, keyword {keyword}, frame {frame}: {x[frame] / ONE:.6f} and {y[frame] / ONE:.6f}"
