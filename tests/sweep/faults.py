@@ -52,9 +52,9 @@ def wait(child):
 
 
 def outputs(work):
-    files = (
-        path for path in work.rglob("*") if path.is_file() and path.parent.name != "steps" and path.suffix != ".lock"
-    )
+    """Stamps hold times, so they differ from run to run."""
+    files = (path for path in work.rglob("*") if path.is_file() and path.suffix != ".lock")
+    files = (path for path in files if path.parent.name != "steps")
     return {str(path.relative_to(work)): hashlib.sha256(path.read_bytes()).hexdigest() for path in files}
 
 

@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from tests import kit
-from wakeheads.backbones.engines.kernels import sigmoid
+from wakeheads.frontend.features import FrontEnd
+from wakeheads.frontend.settings import FeatureSettings
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
@@ -28,13 +29,13 @@ def test_every_rerun_ends_as_an_undisturbed_run_does(checkpoint, lists, tmp_path
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a timer signal")
 def test_an_interrupt_inside_a_kernel_is_an_interrupt(cli, monkeypatch):
-    logits = np.ones((4096, 4096), np.float32)
-    sigmoid(logits[:1])
+    front_end, samples = FrontEnd(FeatureSettings()), np.ones(600 * kit.RATE, np.float32)
+    front_end(samples[: kit.RATE])
 
     def work(*_):
         signal.setitimer(signal.ITIMER_VIRTUAL, 0.01)
         while True:
-            sigmoid(logits)
+            front_end(samples)
 
     monkeypatch.setattr("wakeheads.stages.diff.diff", work)
     before = signal.signal(signal.SIGVTALRM, signal.default_int_handler)

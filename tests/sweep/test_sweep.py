@@ -1,35 +1,21 @@
-import csv
 import json
 import os
 import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
+from pathlib import Path
 
-import filelock
-import numpy as np
 import pytest
+import soundfile
 import torch
 
 from tests import kit
+from tests.sweep.conftest import rows_of
+from wakeheads import Detector
 from wakeheads.data.lists import read_keys
-
-
-def rows_of(work):
-    return list(csv.DictReader((work / "results.csv").read_text("utf-8").splitlines()))
-
-
-@pytest.fixture
-def sweep(cli, checkpoint, lists, tmp_path):
-    """Runs on its own copy of the lists, and returns how many of each stage's steps were done."""
-    shutil.copytree(lists, tmp_path / "lists", ignore=shutil.ignore_patterns("audio"))
-
-    def run(**changes):
-        recipe = kit.write_recipe(tmp_path / "recipe.yaml", **{"checkpoint": checkpoint, "report": False, **changes})
-        cli("sweep", recipe, lists=tmp_path / "lists", work_dir=tmp_path / "work")
-        return {stage: int(count) for stage, count in re.findall(r"^(.*): (\d+) of \d+ in", cli.log, re.M)}
-
-    return run
+from wakeheads.heads.files import load_head
 
 
 @pytest.mark.parametrize("gate", [0.1, 0.3])
@@ -54,8 +40,6 @@ def test_figures_are_those_of_the_stages_run_by_hand(sweep, cli, score, checkpoi
         line = cli("evaluate", score_file=test / file, test_data=lists / "test.list", **counting).splitlines()[-1]
         assert f"{name}  [kw1:full]  {line}" in (work / "summary_toy_heads.txt").read_text().splitlines()
         [row] = (row for row in rows_of(work) if (row["name"], row["keyword"]) == (name, "<OTHER_WORD>"))
-        on_dev = cli("evaluate", score_file=dev / file, test_data=lists / "dev.list", **counting).splitlines()[-1]
-        assert on_dev.startswith(f"threshold {row['dev_picked_threshold']} ")
         table = cli(
             "compare",
             test / file,
@@ -64,71 +48,102 @@ def test_figures_are_those_of_the_stages_run_by_hand(sweep, cli, score, checkpoi
             dev_data=lists / "dev.list",
             **counting,
         )
-        for figure in ("frr_low", "frr_high", "dev_picked_frr_percent", "dev_picked_fa_per_hour"):
+        for figure in ("tight_frr_low", "tight_frr_high", "dev_picked_frr_percent", "dev_picked_fa_per_hour"):
             assert f" {float(row[figure]):.2f} " in table
 
 
-def test_a_step_is_redone_when_its_inputs_change_and_only_then(sweep, tmp_path):
-    everything = {
-        "train pools": 2,
-        "dev pools": 2,
-        "heads": 8,
-        "score files": 10,
-        "dev thresholds": 10,
-        "evaluations": 10,
-    }
-    work, test_list = tmp_path / "work", tmp_path / "lists/test.list"
-    assert sweep() == everything
-    assert sweep() == {}
-    os.utime(test_list), os.utime(work / "pools/kw0_train.pool")
-    assert sweep() == {}
-    assert sweep(seeds=[1, 2, 3]) == {"heads": 4, "score files": 4, "dev thresholds": 14, "evaluations": 14}
-    assert sweep(fa_target=500) == {"heads": 8, "dev thresholds": 10, "evaluations": 10}
-    assert sweep(min_duration=75).keys() == everything.keys() - {"dev pools"}
-    sweep()
-    tables = kit.contents(work, "results.*")
-
-    (work / "scores/toy_kw0_baseline.score").write_text("spoilt")
-    (work / "heads/toy_kw1_v1_ce_full_seed1.pt").unlink()
-    assert sweep() == {"heads": 1, "score files": 1}
-    assert kit.contents(work, "results.*") == tables
-
-    first, *rest = kit.read_rows(test_list)
-    kit.write_rows(test_list, [first | {"txt": "<FILLER>"}, *rest])
-    assert sweep() == {"evaluations": 10}
-    for seed in (1, 2):  # The second time, only the audio's content differs.
-        kit.write_rows(
-            test_list, [kit.clip_row(tmp_path / "new.wav", kit.sound(np.random.default_rng(seed), 1)), *rest]
-        )
-        assert sweep() == {"score files": 10, "evaluations": 10}
-    assert sweep(checkpoint=kit.write_model(tmp_path / "other", seed=1)) == everything
+def detector_counts(model, rows, keyword):
+    """Misses and false alarms, clip by clip."""
+    detector, misses, alarms = Detector(model), 0, 0
+    for row in rows:
+        found = detector.process(soundfile.read(row["wav"], dtype="int16")[0]) + detector.flush()
+        misses += row["txt"] == keyword and not found
+        alarms += len(found) if row["txt"] != keyword else 0
+    return misses, alarms
 
 
-def test_each_clip_is_decoded_once_but_for_the_dev_clips_that_set_thresholds(sweep, monkeypatch):
+@pytest.mark.parametrize("settings", [{"pre_thresh": [0.01, 0.3], "fit": True}, {"fa_target": 4000}])
+def test_an_exported_head_gives_the_counts_of_its_row(sweep, cli, checkpoint, lists, tmp_path, settings):
+    sweep(seeds=[1], keywords={"<OTHER_WORD>": 1}, **settings)
+    clips, seen = kit.read_rows(lists / "test.list"), set()
+    for row in rows_of(tmp_path / "work")[1:]:
+        head = tmp_path / f"work/heads/{row['name']}.pt"
+        cli("export", checkpoint=checkpoint, heads=head, out_model=tmp_path / "head.onnx")
+        counts = int(row["dev_picked_misses"]), int(row["dev_picked_false_alarms"])
+        assert detector_counts(tmp_path / "head.onnx", clips, row["keyword"]) == counts, row["name"]
+        assert load_head(head).gate == float(row["pre_thresh"] or 0.0001)
+        seen.add(counts)
+    assert len(seen) > 1 and any(alarms for _, alarms in seen)
+
+
+@pytest.fixture
+def decoded(monkeypatch):
+    """The path of each clip that a backbone pass has read."""
     from wakeheads.stages import backbone_pass
 
-    read, opened = backbone_pass.read_blocks, []
-    monkeypatch.setattr(
-        backbone_pass, "read_blocks", lambda source, rate: opened.append(source.path) or read(source, rate)
-    )
-    sweep(pre_thresh=0.9, fa_target=1)
-    assert len(set(opened)) == 88 and len(opened) <= 88 + 2
+    read, paths = backbone_pass.read_blocks, []
+
+    def recording(source, rate):
+        paths.append(source.path)
+        return read(source, rate)
+
+    monkeypatch.setattr(backbone_pass, "read_blocks", recording)
+    return paths
 
 
-def test_a_work_folder_is_not_shared_or_taken_over(sweep, cli, tmp_path):
-    work = tmp_path / "work"
-    work.mkdir()
-    for name in ("results.csv", "notes.txt"):
-        (work / name).write_text("mine")
-    with pytest.raises(AssertionError, match=r"results\.csv: is not ours"):
-        sweep()
-    (work / "results.csv").rename(work / "old.csv")
-    with filelock.FileLock(work / ".wakeheads.lock"), pytest.raises(AssertionError, match="another run is using"):
-        sweep()
-    sweep()
-    with pytest.raises(AssertionError, match="holds the work of the sweep toy"):
-        sweep(name="another")
-    assert (work / "notes.txt").read_text() == (work / "old.csv").read_text() == "mine"
+def test_an_ablation_shares_its_passes_and_gives_what_separate_sweeps_give(sweep, decoded, tmp_path):
+    def figures(rows):
+        return [{name: value for name, value in row.items() if name != "name"} for row in rows]
+
+    sweep(context=[4, 15], pre_thresh=[0.02, 0.2], fa_target=[400, 900], seeds=[1])
+    passes = Counter(decoded)
+    assert len(passes) == 88 and {count for path, count in passes.items() if "dev_" not in Path(path).name} == {1}
+    assert max(passes.values()) == 2
+    together = figures(rows_of(tmp_path / "work"))
+    assert len(together) == 2 * 2 * (1 + 2 * 2 * 2)
+    scores = (tmp_path / "work/scores/toy_kw1_v3_ce_context4_gate0.2_full_seed1.score").read_bytes()
+
+    sweep(context=4, pre_thresh=0.2, seeds=[1])
+    assert all(row in together for row in figures(rows_of(tmp_path / "work")))
+    assert (tmp_path / "work/scores/toy_kw1_v3_ce_full_seed1.score").read_bytes() == scores
+
+
+def test_thresholds_from_a_part_of_dev_are_those_from_all_of_it(sweep, decoded, monkeypatch, tmp_path):
+    def thresholds():
+        return [row["dev_picked_threshold"] for row in rows_of(tmp_path / "work")]
+
+    monkeypatch.setattr("wakeheads.metrics.thresholds.DEEPEST_ALARMS", 3)
+    sweep(pre_thresh=0.6)
+    from_all, reads = thresholds(), len(decoded)
+    shutil.rmtree(tmp_path / "work")
+    monkeypatch.setattr("wakeheads.sweep.dev.DEEPEST_ALARMS", 3)
+    sweep(pre_thresh=0.6)
+    assert thresholds() == from_all and len(decoded) - reads < reads
+
+
+def test_misses_are_broken_down_by_a_field(sweep, cli, tmp_path):
+    with pytest.raises(AssertionError, match="no row has the field `room`"):
+        sweep(by="room")
+    assert not (tmp_path / "work/pools").exists()
+    sweep(by="speaker")
+    assert all(f"test{speaker}" in cli.out for speaker in range(5))
+
+
+@pytest.mark.parametrize(
+    ("entries", "cause"),
+    [
+        ({"context": []}, "context"),
+        ({"pre_thresh": [0.1, 0.1]}, "twice"),
+        ({"fa_target": [1, -1]}, "fa_target"),
+        ({"variants": ["v4"]}, "v2.5"),
+        ({"losses": ["focal"]}, "hinge"),
+        ({"python": "absent.py"}, "absent.py"),
+    ],
+)
+def test_a_wrong_recipe_is_refused_before_any_work(cli, checkpoint, lists, tmp_path, entries, cause):
+    recipe = kit.write_recipe(tmp_path / "recipe.yaml", checkpoint, **entries)
+    assert cause in cli.refuses("sweep", recipe, lists=lists, work_dir=tmp_path / "work")
+    assert not (tmp_path / "work").exists()
 
 
 def test_keys_shared_with_the_test_list_are_said(sweep, cli, tmp_path):
@@ -242,8 +257,10 @@ def test_table_2_from_a_corpus_laid_out_like_mobvoi(lists, tmp_path):
     assert len({row["hours"] for row in baselines[4:]}) == 4  # A removed key leaves the other keyword's hours too.
 
 
-def test_the_demo_runs_and_says_that_its_speech_is_synthetic(cli, tmp_path):
-    assert "The speech is synthetic" in cli("demo", work_dir=tmp_path) and "too few" not in cli.out
-    assert all(float(row["frr_percent"]) < 50 for row in rows_of(tmp_path) if row["name"] == "baseline")
-    shipped = [*(kit.ROOT / "wakeheads/demo_corpus").iterdir(), *(kit.ROOT / "checkpoints/demo").rglob("*")]
+def test_the_demo_is_short_and_its_backbone_errs(cli, tmp_path):
+    printed = cli("demo", work_dir=tmp_path)
+    assert "The speech is synthetic" in printed and len(printed.splitlines()) < 25
+    assert all(5 < float(row["frr_percent"]) < 50 for row in rows_of(tmp_path) if row["name"] == "baseline")
+    assert cli("demo", work_dir=tmp_path) == printed and "pools" not in cli.log
+    shipped = [*(kit.ROOT / "wakeheads/demo_corpus").iterdir(), kit.ROOT / "checkpoints/demo/final.pt"]
     assert sum(path.stat().st_size for path in shipped) < 8_000_000

@@ -1,70 +1,107 @@
 """Recipe files: everything that defines a sweep but the data."""
 
+from itertools import product
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, TypeVar
 
 from msgspec import Meta, Struct, field
 
 from wakeheads.bundled import bundled, find_recipe
 from wakeheads.constants import MAX_CONTEXT, WINDOW_SHIFT
 from wakeheads.formats.documents import read_yaml
-from wakeheads.heads import HeadChoice
-from wakeheads.heads.candidates import DEFAULT_GATE
+from wakeheads.heads import DEFAULT_CONTEXT, DEFAULT_GATE, PAPER_LOSSES, PAPER_VARIANTS, HeadChoice
 from wakeheads.heads.trainer import Training
 
+T = TypeVar("T")
 Count = Annotated[int, Meta(ge=0, le=2**31)]
 Positive = Annotated[int, Meta(ge=1, le=2**31)]
-Variant = Literal["anchor", "v1", "v2", "v2.5", "v3"]
+Context = Annotated[int, Meta(ge=1, le=MAX_CONTEXT)]
+Gate = Annotated[float, Meta(ge=0, le=1)]
+Budget = Annotated[float, Meta(ge=0, le=1e6)]
+NOT_EMPTY = Meta(min_length=1)
+
+
+def _as_list(value: T | list[T]) -> list[T]:
+    return value if isinstance(value, list) else [value]
 
 
 class Recipe(Struct, forbid_unknown_fields=True):
-    """Defaults are Table 1's. `keywords` maps names to columns; empty, it is the whole dictionary."""
+    """Defaults are Table 1's. `keywords` maps names to columns; empty, it is the whole dictionary.
+
+    `variants` and `losses` are names in the tables of `wakeheads.heads`, to which the files in `python` may add.
+    """
 
     name: Annotated[str, Meta(pattern=r"\A\w[\w-]{0,63}\Z")]
     checkpoint: Path | None = None
     config: Path | None = None
     dictionary: Path | None = field(default=None, name="dict")
     keywords: dict[str, Count] = {}
-    variants: list[Variant] = field(default_factory=lambda: ["anchor", "v1", "v2", "v2.5", "v3"])
-    losses: list[Literal["hinge", "ce"]] = field(default_factory=lambda: ["hinge", "ce"])
+    python: str | list[str] = []
+    variants: list[str] = field(default_factory=lambda: list(PAPER_VARIANTS))
+    losses: list[str] = field(default_factory=lambda: list(PAPER_LOSSES))
     seeds: list[Count] = field(default_factory=lambda: [1, 2, 3, 4])
-    context: Annotated[int, Meta(ge=1, le=MAX_CONTEXT)] = 15
-    pre_thresh: Annotated[float, Meta(ge=0, le=1)] = DEFAULT_GATE
+    context: Context | Annotated[list[Context], NOT_EMPTY] = DEFAULT_CONTEXT
+    pre_thresh: Gate | Annotated[list[Gate], NOT_EMPTY] = DEFAULT_GATE
     peaks_cap: Positive = 20
     min_duration: Count = 50
     training: Training = field(default_factory=Training)
-    fa_target: Annotated[float, Meta(ge=0, le=1e6)] = 1.0
+    fa_target: Budget | Annotated[list[Budget], NOT_EMPTY] = 1.0
     window_shift: Positive = WINDOW_SHIFT
     audit_lists: Path | None = None
+    by: str | list[str] = []
     fit: bool = False
-    by: list[str] = []
     report: bool = True
     curves: list[str] = []
     note: str = ""
 
     def __post_init__(self) -> None:
-        for values in (self.variants, self.losses, self.seeds, list(self.keywords.values())):
+        grid = (self.variants, self.losses, self.seeds, self.contexts, self.gates)
+        for values in (*grid, self.budgets, self.fields, list(self.keywords.values())):
             if len(set(values)) != len(values):
                 raise ValueError(f"{values} holds a value twice")
 
     @property
+    def contexts(self) -> list[int]:
+        return _as_list(self.context)
+
+    @property
+    def gates(self) -> list[float]:
+        return _as_list(self.pre_thresh)
+
+    @property
     def budgets(self) -> list[float]:
-        return [self.fa_target]
+        """In false alarms an hour. Head files get the first one's threshold."""
+        return _as_list(self.fa_target)
+
+    @property
+    def fields(self) -> list[str]:
+        """Those of the test list by which to break the results down."""
+        return _as_list(self.by)
+
+    @property
+    def python_files(self) -> list[Path]:
+        return [Path(name) for name in _as_list(self.python)]
 
     def choices(self) -> list[HeadChoice]:
-        return [
-            HeadChoice(variant, loss, seed) for variant in self.variants for loss in self.losses for seed in self.seeds
-        ]
+        return [HeadChoice(*choice) for choice in product(self.variants, self.losses, self.seeds)]
 
 
 def read_recipe(path: Path) -> Recipe:
     """`path` may also name a bundled recipe. The recipe's own paths come back resolved."""
     path = find_recipe(path)
     recipe = read_yaml(path, Recipe)
-    checkpoint_folders = (path.parent, Path("checkpoints"), bundled("checkpoints"))
-    for name in ("checkpoint", "config", "dictionary", "audit_lists"):
-        if value := getattr(recipe, name):
-            places = [folder / value for folder in checkpoint_folders]
-            expected = places[1 if name == "checkpoint" and len(value.parts) == 1 else 0]
-            setattr(recipe, name, next((place for place in places if place.exists()), expected))
+    recipe.python = [str(path.parent / file) for file in recipe.python_files]
+    for entry in ("checkpoint", "config", "dictionary", "audit_lists"):
+        if named := getattr(recipe, entry):
+            setattr(recipe, entry, _locate(named, path.parent))
     return recipe
+
+
+def _locate(named: Path, recipe_folder: Path) -> Path:
+    """Beside the recipe, or else in checkpoints/. A missing file gets the place where it most likely belongs."""
+    beside = recipe_folder / named
+    downloaded = Path("checkpoints") / named
+    for place in (beside, downloaded, bundled("checkpoints") / named):
+        if place.exists():
+            return place
+    return downloaded if named.suffix == ".pt" and len(named.parts) == 1 else beside

@@ -1,64 +1,98 @@
-"""A whole sweep: check the inputs, take the work folder, and run the steps."""
+"""A whole sweep: check the inputs, take the work folder, and do the steps that are due."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from wakeheads.backbones.loader import Backbone, load_backbone
-from wakeheads.data.audio import UnreadableAudio, find_unreadable
-from wakeheads.data.keywords import NEED_DICTIONARY, Dictionary, canonical, read_dictionary
+from wakeheads.backbones.backbone import Backbone
+from wakeheads.backbones.loader import load_backbone
+from wakeheads.data.audio import UnreadableAudio
+from wakeheads.data.keywords import NEED_DICTIONARY, Dictionary, Keyword, canonical, positives, read_dictionary
 from wakeheads.errors import InputError
-from wakeheads.formats.work_folder import file_digest, open_work_folder
+from wakeheads.formats.code_identity import user_code_identity
+from wakeheads.formats.work_folder import WorkFolder, open_work_folder
+from wakeheads.heads import extended
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.sweep.data import LISTS, prepare_lists, read_splits
+from wakeheads.sweep.data import LISTS, Lists, Split, read_splits, refuse_unreadable
+from wakeheads.sweep.plan import FOLDERS, Plan
 from wakeheads.sweep.recipe import Recipe
-from wakeheads.sweep.results import REPORT_FILES, cleaning_levels, table_files, write_results
-from wakeheads.sweep.steps import FOLDERS, Sweep
+from wakeheads.sweep.results import cleaning_levels, output_files
+from wakeheads.sweep.steps import Sweep
+from wakeheads.sweep.systems import systems_of
 
 
 def run_sweep(
     recipe: Recipe,
     work_dir: Path,
-    lists: Path | None = None,
-    corpus: Path | None = None,
+    lists: Path | Callable[[WorkFolder], Lists],
     options: PassOptions | None = None,
+    *,
     wekws: Path | None = None,
     gpu: int = -1,
     pin_memory: bool = False,
 ) -> str:
-    """Returns the tables as Markdown. Give `lists` or `corpus`."""
+    """Returns the tables as Markdown. `lists` is their folder, or a function that writes them into the work folder."""
     if recipe.checkpoint is None or not recipe.checkpoint.is_file():
         missing = f"{recipe.checkpoint}: no such checkpoint" if recipe.checkpoint else "the recipe has no checkpoint"
         raise InputError(f"{missing}; pass --checkpoint, or see checkpoints/README.md")
     options = options or PassOptions()
-    backbone = load_backbone(recipe.checkpoint, recipe.config, recipe.dictionary, wekws, gpu, pin_memory)
-    model_code = [file_digest(path) for path in sorted(wekws.glob("wekws/model/**/*.py"))] if wekws else []
-    names = [*FOLDERS, *table_files(recipe), *REPORT_FILES, *[LISTS] * bool(corpus)]
-    with open_work_folder(work_dir, f"the sweep {recipe.name}", names) as work:
-        notes = [recipe.note] * bool(recipe.note)
-        if corpus:
-            lists, left_out = prepare_lists(work, corpus, options.skip_unreadable)
-            notes += [f"{left_out} unreadable clip(s) of the corpus are left out"] * bool(left_out)
-        assert lists
-        splits = read_splits(lists)
-        levels = cleaning_levels(recipe, splits["test"].data)
+    backbone_files = [recipe.checkpoint] if recipe.checkpoint.suffix == ".py" else []
+    user_code = user_code_identity([*recipe.python_files, *backbone_files])
+    gpu_batch = options.batch_size if gpu >= 0 else None  # On the CPU, no option of a pass changes a bit.
+
+    with extended(recipe.python_files):
+        backbone = load_backbone(recipe.checkpoint, recipe.config, recipe.dictionary, wekws, gpu, pin_memory)
         backbone = replace(backbone, dictionary=_dictionary(recipe, backbone))
-        sweep = Sweep(recipe, backbone, splits, work, options, model_code, notes)
-        try:
-            sweep.run()
-        except UnreadableAudio:  # Name those of all three lists at once.
-            found = (find_unreadable(split.data, options.num_workers) for split in splits.values())
-            if problems := [problem for split_problems in found for problem in split_problems.values()]:
-                raise UnreadableAudio(problems) from None
-            raise
-        return write_results(sweep, levels)
+        named = recipe.keywords or backbone.dictionary.columns
+        keywords = [backbone.dictionary.output(name, column, backbone.outputs) for name, column in named.items()]
+        systems = systems_of(recipe, keywords)
+
+        names = [*FOLDERS, *output_files(recipe), *([LISTS] if callable(lists) else [])]
+        with open_work_folder(work_dir, f"the sweep {recipe.name}", names) as work:
+            source = lists(work) if callable(lists) else Lists(lists)
+            splits = read_splits(source.folder, work)
+            _check_lists(splits, keywords, recipe)
+            levels = cleaning_levels(recipe, splits["test"].data)
+            plan = Plan(work, recipe, backbone, systems, splits, levels, setup=(user_code, gpu_batch, source.notes))
+            _carry_out(plan, source, options)
+            return plan.results.path.read_text("utf-8")
 
 
 def _dictionary(recipe: Recipe, backbone: Backbone) -> Dictionary:
     """A recipe that lists its keywords needs no file, and is not held to a stray ./dict."""
-    if recipe.keywords and not recipe.dictionary:
+    names_its_own = backbone.dictionary.path == backbone.path
+    if recipe.keywords and not recipe.dictionary and not names_its_own:
         beside = backbone.path.parent / "dict"
         columns = {str(canonical(name)): column for name, column in recipe.keywords.items()}
         return read_dictionary(beside) if beside.is_dir() else Dictionary(columns)
     if not backbone.dictionary.columns:
         raise InputError(f"{backbone.path}: its keywords are not known; list them in the recipe, or {NEED_DICTIONARY}")
     return backbone.dictionary
+
+
+def _check_lists(splits: dict[str, Split], keywords: list[Keyword], recipe: Recipe) -> None:
+    """Refuse now what would otherwise be refused after the backbone passes."""
+    for split in splits.values():
+        for keyword in keywords:
+            positives(split.data, keyword)
+    for field in recipe.fields:
+        splits["test"].data.groups(field)
+
+
+def _carry_out(plan: Plan, source: Lists, options: PassOptions) -> None:
+    splits = plan.splits.values()
+    if not options.skip_unreadable:
+        # Before anything is removed, so that a disk that is not mounted costs no work.
+        with_gaps = [step for step in plan.steps if step.done and step.result]
+        if with_gaps or any(split.lacks_files() for split in splits):
+            refuse_unreadable(splits, options.num_workers, plan.backbone.engine.channel)
+        for step in plan.steps if with_gaps else ():
+            step.forget()
+    own_lists = plan.work.path / LISTS
+    in_use = list(own_lists.rglob("*")) if source.folder.resolve() == own_lists.resolve() else []
+    with plan.work.doing_only([*source.steps, *plan.steps], keep=in_use):
+        try:
+            Sweep(plan, options).run(source.notes)
+        except UnreadableAudio:
+            refuse_unreadable(splits, options.num_workers, plan.backbone.engine.channel)
+            raise

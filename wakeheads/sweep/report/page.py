@@ -1,6 +1,6 @@
-"""Putting the report together."""
+"""Putting the self-contained HTML report together."""
 
-import base64
+import hashlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,71 +9,77 @@ import jinja2
 
 from wakeheads.data.lists import DataList
 from wakeheads.formats.atomic import write_file
-from wakeheads.formats.markup import Table
-from wakeheads.formats.scores import ONE
-from wakeheads.metrics.operating_points import OperatingPoint, Trials
+from wakeheads.metrics import OperatingPoint
 from wakeheads.stages.clean_lists import LEVELS
-from wakeheads.sweep.recipe import Recipe
+from wakeheads.sweep.report import det, tables
 from wakeheads.sweep.report.clips import Clip, describe_clips, worst
-from wakeheads.sweep.report.det import plot_det
+from wakeheads.sweep.report.findings import FULL, Findings, Row
 
-AUDITED_HEADS = ("fit", "v3 ce", "v3 hinge")  # By preference, and not by test result; else the last.
-
-
-class Shown(NamedTuple):
-    """One score file. A keyword's baseline comes before its heads."""
-
-    keyword: str
-    name: str
-    scores: Path
-    trials: Trials
+MARKS = dict(zip(LEVELS, ("wrong label or broken audio", "hardly intelligible", "very hard to make out"), strict=True))
 
 
 class Audit(NamedTuple):
-    keyword: str
-    head: str
-    point: OperatingPoint
-    lists: dict[str, list[Clip]]
+    """One keyword's worst errors, by their kind."""
 
-    @property
-    def threshold(self) -> float:
-        return self.point.threshold / ONE
+    word: str
+    point: OperatingPoint
+    errors: dict[str, list[Clip]]
 
 
 def write_report(
     folder: Path,
-    recipe: Recipe,
-    tables: Sequence[Table],
+    findings: Findings,
+    *,
+    title: str,
+    curves: Sequence[Row],
+    fields: Sequence[str],
     notes: Sequence[str],
-    shown: Sequence[Shown],
     test: DataList,
     frame_seconds: float,
 ) -> None:
-    by_keyword: dict[str, dict[str, Shown]] = {}
-    for entry in shown:
-        by_keyword.setdefault(entry.keyword.strip("<>"), {})[entry.name] = entry
-    curves = {keyword: {name: entry.trials for name, entry in heads.items()} for keyword, heads in by_keyword.items()}
-    det = base64.b64encode(plot_det(curves, recipe.fa_target, folder / "det")).decode()
+    """Writes the page, the DET plot of the chosen `curves`, and the keys of the worst errors."""
+    lines = det.lines_of(findings, curves)
+    panels = det.det_panels(findings, lines)
+    det.plot_det(panels, folder / "det")
 
-    gate, audits = [["Keyword", "Positives", f"Never reach {recipe.pre_thresh:g}", "Lowest possible FRR %"]], []
-    for keyword, heads in by_keyword.items():
-        baseline = heads["baseline"].trials
-        lost = int((baseline.peaks[baseline.is_positive] / ONE < recipe.pre_thresh).sum())
-        positives = baseline.is_positive.sum()
-        gate.append([keyword, str(positives), str(lost), f"{100 * lost / positives:.2f}"])
-        head = next((heads[name] for name in AUDITED_HEADS if name in heads), list(heads.values())[-1])
-        point = head.trials.paper(recipe.fa_target)
-        misses, alarms = worst(head.trials, point.threshold)
-        clips = describe_clips(test, misses + alarms, heads["baseline"].scores, head.scores, frame_seconds)
-        lists = {"misses": [clips[place] for place in misses], "false alarms": [clips[place] for place in alarms]}
-        audits.append(Audit(keyword, head.name, point, lists))
+    audited = findings.rows[-1]  # By its place in the recipe, and not by its test result.
+    audits = [_audit(findings, audited, word, test, frame_seconds) for word in findings.words]
     for kind in ("misses", "false alarms"):
-        keys = dict.fromkeys(clip.key for audit in audits for clip in audit.lists[kind])
+        keys = dict.fromkeys(clip.key for audit in audits for clip in audit.errors[kind])
         write_file(folder / f"worst_{kind.replace(' ', '_')}.txt", "".join(f"{key}\n" for key in keys))
 
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("wakeheads.sweep.report", "."), autoescape=True, undefined=jinja2.StrictUndefined
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    gate_table = Table("Keyword clips that the gate rejects before any of the paper's heads sees them", gate, 1)
-    parts = {"tables": tables, "notes": notes, "det": det, "gate": gate_table, "audits": audits, "levels": LEVELS}
-    write_file(folder / "report.html", templates.get_template("report.html").render(recipe=recipe, **parts))
+    page = templates.get_template("report.html").render(
+        title=title,
+        verdict=tables.verdict(findings),
+        notes=notes,
+        overview=tables.overview(findings),
+        paper_tables=tables.paper_tables(findings),
+        statistics_tables=tables.statistics_tables(findings),
+        group_tables={field: tables.group_tables(findings, field) for field in fields},
+        gate_table=tables.gate_table(findings),
+        lines=lines,
+        panels=panels,
+        det_explanation=det.EXPLANATION,
+        audited=findings.name(audited),
+        budget=findings.budgets[0],
+        audits=audits,
+        marks=MARKS,
+        list_identity=hashlib.sha256("\n".join(sorted(test.keys)).encode()).hexdigest()[:16],
+    )
+    write_file(folder / "report.html", page)
+
+
+def _audit(findings: Findings, row: Row, word: str, test: DataList, frame_seconds: float) -> Audit:
+    baseline, head = findings.seeds(findings.baseline, word)[0], findings.seeds(row, word)[0]
+    point = head.assessments[FULL, findings.budgets[0]].tight
+    misses, alarms = worst(head.trials, point.threshold)
+    clips = describe_clips(test, misses + alarms, baseline.system.score_file, head.system.score_file, frame_seconds)
+    errors = {"misses": [clips[place] for place in misses], "false alarms": [clips[place] for place in alarms]}
+    return Audit(word, point, errors)
