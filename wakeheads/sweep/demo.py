@@ -15,17 +15,18 @@ from wakeheads.sweep.data import LISTS, Lists
 RATE = 16_000
 # Chosen by the backbone's misses alone, before any head was trained. Do not tune them to flatter the heads.
 CONDITIONS = ("noise:5", "talker:10")
+AUDIO = "demo_{}_conditions.wav"
 PLAIN_SPEECH = "speech_"  # These keys are sentences, with neither a keyword nor a word like one.
 
 
 def demo_lists(work: WorkFolder) -> Lists:
     """Every bundled clip once under each condition, in one WAV file for each split."""
-    names = [f"{LISTS}/{split}.{suffix}" for split in SPLITS for suffix in ("list", "wav")]
+    names = [f"{LISTS}/{name}" for split in SPLITS for name in (f"{split}.list", AUDIO.format(split))]
     step = work.step(names, [file_digest(path) for path in sorted(DEMO_CORPUS.iterdir())])
     if not step.done:
         for seed, split in enumerate(SPLITS):
             with (
-                atomic_file(work.path / LISTS / f"{split}.wav") as partial,
+                atomic_file(work.path / LISTS / AUDIO.format(split)) as partial,
                 soundfile.SoundFile(partial, "w", RATE, channels=1, format="WAV") as audio,
             ):
                 rows = _write_conditions(split, audio, np.random.default_rng(seed))
@@ -50,5 +51,5 @@ def _write_conditions(split: str, audio: soundfile.SoundFile, random: np.random.
             audio.write(condition(Scene.of(clips[utterance.key], RATE), surroundings, random).samples)
             end = audio.tell() / RATE
             key, extra = f"{utterance.key}_{name}", {"condition": name}
-            rows.append(Utterance(key, utterance.txt, end - start, f"{split}.wav", start, end, extra=extra))
+            rows.append(Utterance(key, utterance.txt, end - start, AUDIO.format(split), start, end, extra=extra))
     return rows

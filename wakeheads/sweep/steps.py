@@ -182,7 +182,7 @@ class Sweep:
                 self.recipe,
                 [self._scored(system) for system in plan.systems],
                 {level: test.without(keys.union(unreadable)) for level, keys in plan.levels.items()},
-                notes=[*notes, *self._notes_on_lists()],
+                notes=[*filter(None, [self.recipe.note]), *notes, *self._notes_on_lists()],
                 frame_seconds=self.backbone.frame_seconds,
                 workers=self.options.num_workers,
             )
