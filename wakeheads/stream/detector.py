@@ -1,22 +1,32 @@
-"""The streaming detector: the offline front end, network, candidate rule and features, a chunk at a time."""
+"""The streaming detector: candidates, thresholds, and the rest after an alarm."""
 
 import copy
 import os
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
-from wakeheads.backbones.engines.compiled import NO_SAMPLES
-from wakeheads.backbones.frames import Overlap
+from wakeheads.backbones.engines.interface import NO_SAMPLES
 from wakeheads.bundled import bundled
-from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE, WINDOW_SHIFT
-from wakeheads.formats.scores import ONE, to_millionths
-from wakeheads.heads.batches import candidates_in, logits_at, span_of
+from wakeheads.data.keywords import canonical
+from wakeheads.errors import InputError
+from wakeheads.frontend.samples import as_floats
+from wakeheads.frontend.timing import to_frames
 from wakeheads.metrics import to_scores
-from wakeheads.stream.detector_file import read_detector
+from wakeheads.stream.candidates import Candidate, CandidateStream
+from wakeheads.stream.contents import DetectorFile, KeywordHead
+from wakeheads.stream.detector_file import logit_threshold
+from wakeheads.stream.models import Models
 
 BLOCK_SAMPLES = 2**19  # A longer chunk is taken in blocks, so that memory does not follow its size.
+MAX_CHANNELS = 32
+
+Source = str | os.PathLike | DetectorFile
+Samples = np.ndarray | bytes | bytearray
+Sensitivity = float | Mapping[str, float]
 
 
 class Detection(NamedTuple):
@@ -29,80 +39,149 @@ class Detection(NamedTuple):
 
 
 class Detector:
-    """Detects an exported file's keywords in one mono stream at `sample_rate`.
+    """Detects the keywords of one or more detector files in one stream at `sample_rate`.
 
-    Without `path` it is the bundled detector. `threshold` replaces every head's own. After an alarm,
-    a head is silent for `window_shift` frames, as in the evaluator.
+    Without `path` it is the bundled detector. `sensitivity` is the false alarms an hour to allow each keyword: one
+    number, or a number for each keyword that is to differ from its file. `threshold` instead gives all heads one
+    score to reach. `window_shift` replaces the time that a head rests after an alarm, in steps of 10 ms.
     """
 
     def __init__(
-        self, path: str | os.PathLike | None = None, threshold: float | None = None, window_shift: int = WINDOW_SHIFT
+        self,
+        path: Source | Sequence[Source] | None = None,
+        threshold: float | None = None,
+        window_shift: int | None = None,
+        *,
+        sensitivity: Sensitivity | None = None,
     ) -> None:
-        self._engine, self._heads = read_detector(Path(path or bundled("checkpoints") / "demo" / "detector.onnx"))
-        self._stacks = [[head.as_head(self._engine.hidden_dim)] for head in self._heads]
-        self._thresholds = [
-            max(round((head.threshold if threshold is None else threshold) * ONE), 1) for head in self._heads
-        ]
-        self._window_shift, self._settings = window_shift, self._engine.settings
-        self.sample_rate = self._settings.sample_rate
-        self.keywords = list(dict.fromkeys(head.keyword for head in self._heads))
-        self._warm_up()
+        self._models = Models(_sources(path))
+        self.sample_rate = self._models.sample_rate
+        self.heads = list(self._models.heads)
+        self.keywords = list(dict.fromkeys(head.keyword for head in self.heads))
+        self._settings = {head: own.engine.settings for own in self._models.encoders for head in own.columns}
+        if threshold is not None and sensitivity is not None:
+            raise InputError("a threshold and a sensitivity each replace the other; give one of them")
+        if threshold is not None:
+            self.heads = [replace(head, threshold=logit_threshold(threshold)) for head in self.heads]
+        if sensitivity is not None:
+            self.set_sensitivity(sensitivity)
+        if window_shift is not None:
+            for number, settings in self._settings.items():
+                frames = max(to_frames(window_shift, settings.frame_seconds), 1)
+                self.heads[number] = replace(self.heads[number], window_shift=frames)
+        # Load or compile every kernel now, and not while live audio waits.
+        CandidateStream(self._models).push(np.zeros(self.sample_rate // 4, np.float32))
+        self.reset()
 
-    def _warm_up(self) -> None:
-        """Load or compile every kernel now, and not while live audio waits."""
-        self.reset()
-        self._advance(np.zeros(self._settings.window_samples, np.float32))
-        self.reset()
+    def set_sensitivity(self, sensitivity: Sensitivity) -> None:
+        """Allow each keyword, or each that is named, so many false alarms an hour from now on."""
+        known = {canonical(keyword) for keyword in self.keywords}
+        if isinstance(sensitivity, Mapping):
+            rates = {canonical(keyword): rate for keyword, rate in sensitivity.items()}
+        else:
+            rates = dict.fromkeys(known, sensitivity)
+        if unknown := rates.keys() - known:
+            raise InputError(f"the detector has no keyword {unknown.pop()}; it has {', '.join(self.keywords)}")
+        self.heads = [_at_rate(head, rates.get(canonical(head.keyword))) for head in self.heads]
 
     def reset(self) -> None:
         """Forget the stream so far."""
-        self._advance = self._engine.stream()
-        self._overlap = Overlap(*span_of(stack[0].features for stack in self._stacks))
-        self._free_from = [0] * len(self._heads)
+        self._channels: list[CandidateStream] = []
+        self._spare_byte = b""
+        self._free_from = [0] * len(self.heads)
 
     def new_stream(self) -> "Detector":
-        """A detector for another stream, sharing this one's weights."""
+        """A detector for another stream, sharing this one's weights. Each may run on a thread of its own."""
         other = copy.copy(self)
         other.reset()
         return other
 
-    def process(self, samples: np.ndarray | bytes) -> list[Detection]:
-        """Takes int16 samples, their bytes, or floats in ±1. A peak is reported once its look-ahead has come."""
-        samples = np.frombuffer(samples, "<i2") if isinstance(samples, bytes | bytearray) else np.asarray(samples)
-        if samples.ndim != 1:
-            raise ValueError(f"samples must be one channel, of shape (n,), not {samples.shape}")
-        if samples.dtype != np.int16 and len(samples):
-            _check_range(samples)
-        found = []
-        for start in range(0, len(samples), BLOCK_SAMPLES):
-            block = samples[start : start + BLOCK_SAMPLES].astype(np.float32)
-            found += self._detect(block * INT16_STEP if samples.dtype.kind == "i" else block, final=False)
-        return found
+    def process(self, samples: Samples) -> list[Detection]:
+        """Takes int16 or floats in ±1, of shape (n,) or (n, channels); or mono int16's bytes, cut anywhere.
+
+        A word is heard on any channel. It is reported once the head has had all the audio that it looks at.
+        """
+        return self._detections(self.candidates(samples))
 
     def flush(self) -> list[Detection]:
         """End the stream: decide its last frames, and be ready for a new one."""
-        found = self._detect(NO_SAMPLES, final=True)
+        found = self._detections(self.last_candidates())
         self.reset()
         return found
 
-    def _detect(self, samples: np.ndarray, final: bool) -> list[Detection]:
-        posteriors, hidden = self._advance(samples)
-        if not len(posteriors) and not final:
+    def _detections(self, candidates: list[Candidate]) -> list[Detection]:
+        return sorted(map(self.describe, self.alarms(candidates)), key=lambda detection: detection.time)
+
+    def candidates(self, samples: Samples) -> list[Candidate]:
+        """The first half of `process`: all that might fire at some threshold, in the order of their decisions."""
+        samples, found = self._by_channel(samples), []
+        if not len(samples):
             return []
-        frames, found = self._overlap.push(posteriors, hidden, final), []
-        for i, head in enumerate(self._heads):
-            at = candidates_in(frames, head.column, head.gate)
-            scores = to_millionths(to_scores(logits_at(frames, at, self._stacks[i])[0])).tolist()
-            if max(scores, default=0) >= self._thresholds[i]:
-                for time, score in zip(at.times.tolist(), scores, strict=True):
-                    if score >= self._thresholds[i] and time >= self._free_from[i]:
-                        self._free_from[i] = time + self._window_shift
-                        seconds = time * self._settings.hop_samples / self.sample_rate
-                        found.append(Detection(head.keyword, seconds, score / ONE, head.name))
-        return sorted(found, key=lambda detection: detection.time)
+        if not self._channels:
+            self._channels = [CandidateStream(self._models, channel) for channel in range(samples.shape[1])]
+        if samples.shape[1] != len(self._channels):
+            raise ValueError(f"samples must be of {len(self._channels)} channel(s), as the stream's were so far")
+        for start in range(0, len(samples), BLOCK_SAMPLES):
+            blocks = [as_floats(channel) for channel in samples[start : start + BLOCK_SAMPLES].T]
+            for stream, block in zip(self._channels, blocks, strict=True):
+                found += stream.push(block)
+        return sorted(found)
+
+    def last_candidates(self) -> list[Candidate]:
+        """The first half of `flush`."""
+        streams, self._channels = self._channels, []
+        return sorted(found for stream in streams for found in stream.push(NO_SAMPLES, final=True))
+
+    def alarms(self, candidates: Iterable[Candidate]) -> list[Candidate]:
+        """The second half: those that reach their head's threshold while it is not resting."""
+        fired = []
+        for candidate in candidates:
+            head = self.heads[candidate.head]
+            if candidate.logit >= np.float32(head.threshold) and candidate.frame >= self._free_from[candidate.head]:
+                self._free_from[candidate.head] = candidate.frame + head.window_shift
+                fired.append(candidate)
+        return fired
+
+    def frame_samples(self, head: int) -> int:
+        """The samples from one frame to the next, for the head in that place."""
+        return self._settings[head].frame_skip * self._settings[head].hop_samples
+
+    def describe(self, candidate: Candidate) -> Detection:
+        head = self.heads[candidate.head]
+        seconds = candidate.frame * self.frame_samples(candidate.head) / self.sample_rate
+        return Detection(head.keyword, seconds, round(float(to_scores(candidate.logit)), 6), head.name)
+
+    def _by_channel(self, samples: Samples) -> np.ndarray:
+        if isinstance(samples, bytes | bytearray):
+            data = self._spare_byte + samples
+            self._spare_byte = data[len(data) // 2 * 2 :]
+            samples = np.frombuffer(data, "<i2", len(data) // 2)
+        samples = np.asarray(samples)
+        if samples.ndim == 1:
+            return samples[:, None]
+        if samples.ndim != 2 or not 1 <= samples.shape[1] <= MAX_CHANNELS:
+            shapes = f"(n,) or (n, channels), with up to {MAX_CHANNELS} channels"
+            raise ValueError(f"samples must be of shape {shapes}, not {samples.shape}")
+        return samples
 
 
-def _check_range(samples: np.ndarray) -> None:
-    limit = {"f": MAX_FLOAT_SAMPLE, "i": 2**15}.get(samples.dtype.kind)
-    if limit is None or not np.abs(samples).max() <= limit:
-        raise ValueError(f"samples must be int16, or finite floats in ±1; these are {samples.dtype}, of another range")
+def _at_rate(head: KeywordHead, fa_per_hour: float | None) -> KeywordHead:
+    if fa_per_hour is None:
+        return head
+    if head.tail is None:
+        cause = f"the head {head.name} does not record how its false alarms follow its threshold"
+        raise InputError(f"{cause}; train it again, or give a threshold in place of a sensitivity")
+    return replace(head, threshold=head.tail.logit_at(fa_per_hour))
+
+
+def _sources(path: Source | Sequence[Source] | None) -> list[Path | DetectorFile]:
+    """A file that is named twice is taken once."""
+    if path is None:
+        return [bundled("checkpoints") / "demo" / "detector.onnx"]
+    sources: dict[object, Path | DetectorFile] = {}
+    for source in [path] if isinstance(path, str | os.PathLike | DetectorFile) else path:
+        if isinstance(source, DetectorFile):
+            sources[id(source)] = source
+        else:
+            sources[Path(source).resolve()] = Path(source)
+    return list(sources.values())

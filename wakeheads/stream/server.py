@@ -1,134 +1,101 @@
-"""The Wyoming wake-word protocol, as Home Assistant speaks it."""
+"""The Wyoming service: its socket, its announcement on the network, and its end."""
 
 import asyncio
+import ipaddress
 import logging
 import re
 import signal
-from collections.abc import Sequence
+import socket
+from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
-from typing import cast
+from pathlib import Path
+from typing import NamedTuple
 
-from wyoming import wake
-from wyoming.audio import AudioChunk, AudioStart, AudioStop
-from wyoming.error import Error
-from wyoming.event import Event
-from wyoming.info import Attribution, Describe, Info, WakeModel, WakeProgram
-from wyoming.ping import Ping, Pong
-from wyoming.server import AsyncEventHandler, AsyncTcpServer
-
-from wakeheads.data.keywords import canonical
-from wakeheads.errors import InputError
-from wakeheads.stream.detector import Detection, Detector
-from wakeheads.stream.sources import PcmDecoder
+from wakeheads.errors import InputError, needs_extra
+from wakeheads.stream.detector import Detector
+from wakeheads.stream.saved_audio import SaveFolder
+from wakeheads.stream.wyoming_protocol import Connection, model_names
 
 log = logging.getLogger(__name__)
 
-MAX_EVENT_BYTES = 2**22  # Two minutes of 16 kHz audio.
-CREDIT = Attribution(
-    "wakeheads, after A. Sloin's context-enriched heads", "https://github.com/sloina/context-enriched-heads"
-)
+THREADS = 64  # Started as needed. With more than there are cores, a short job never queues behind long ones.
+
+Handler = Callable[[asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
 
 
-def model_name(keyword: str) -> str:
-    return str(canonical(keyword)).strip("<>").lower()
+class TcpAddress(NamedTuple):
+    host: str
+    port: int
 
 
-def describe(detector: Detector) -> Info:
-    models = []
-    for name in map(model_name, detector.keywords):
-        phrase = name.replace("_", " ")
-        models.append(
-            WakeModel(name, CREDIT, installed=True, description=phrase, version=None, languages=[], phrase=phrase)
-        )
-    return Info(
-        wake=[WakeProgram("wakeheads", CREDIT, installed=True, description="wakeheads", version=None, models=models)]
-    )
+def parse_uri(uri: str) -> TcpAddress | Path:
+    if (tcp := re.fullmatch(r"tcp://\[?(.+?)]?:(\d{1,5})", uri)) and 0 < int(tcp[2]) < 2**16:
+        return TcpAddress(tcp[1], int(tcp[2]))
+    if unix := re.fullmatch(r"unix://(.+)", uri):
+        return Path(unix[1])
+    raise InputError(f"--uri {uri}: is not an address; examples are tcp://127.0.0.1:10400 and unix:///run/wake.sock")
 
 
-class _BoundedReader:
-    """The protocol library would buffer whatever length an event declares."""
-
-    def __init__(self, reader: asyncio.StreamReader) -> None:
-        self.readline, self.feed_eof, self._reader = reader.readline, reader.feed_eof, reader
-
-    async def readexactly(self, size: int) -> bytes:
-        if size > MAX_EVENT_BYTES:
-            raise InputError(f"an event is over {MAX_EVENT_BYTES:,} bytes; send smaller chunks")
-        return await self._reader.readexactly(size)
+def check_announceable(address: TcpAddress | Path) -> TcpAddress:
+    with suppress(ValueError):
+        if isinstance(address, TcpAddress) and not ipaddress.IPv4Address(address.host).is_loopback:
+            return address
+    raise InputError("--zeroconf needs an IPv4 address that other machines can reach; pass --uri tcp://0.0.0.0:10400")
 
 
-class Connection(AsyncEventHandler):
-    def __init__(self, detector: Detector, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        super().__init__(cast(asyncio.StreamReader, _BoundedReader(reader)), writer)
-        self.detector, self.wanted = detector.new_stream(), set(map(model_name, detector.keywords))
-        self._start_stream(0)
+async def announce(address: TcpAddress) -> object:
+    """Tells the local network, for as long as the result lives. Home Assistant knows a server by this name."""
+    with needs_extra("serve"):
+        from wyoming.zeroconf import HomeAssistantZeroconf
+        from zeroconf import NonUniqueNameException
 
-    def _start_stream(self, milliseconds: int) -> None:
-        self.detector.reset()
-        self.decoder: PcmDecoder | None = None
-        self.started_at, self.has_detected = milliseconds, False
-
-    async def run(self) -> None:
-        try:
-            await super().run()
-        except (OSError, EOFError):
-            pass  # The client went away.
-        except Exception as error:  # A malformed frame leaves no way to find the next event.
-            log.warning("dropped a client that sent a malformed event: %r", error)
-
-    async def handle_event(self, event: Event) -> bool:
-        try:
-            await self._answer(event)
-        except (InputError, KeyError, TypeError, ValueError, AttributeError) as error:
-            cause = str(error) if isinstance(error, InputError) else f"malformed {event.type} event: {error!r}"
-            await self.write_event(Error(cause, "bad-event").event())
-        return True
-
-    async def _answer(self, event: Event) -> None:
-        if Describe.is_type(event.type):
-            await self.write_event(describe(self.detector).event())
-        elif Ping.is_type(event.type):
-            await self.write_event(Pong(Ping.from_event(event).text).event())
-        elif wake.Detect.is_type(event.type):
-            known = set(map(model_name, self.detector.keywords))
-            self.wanted = set(map(model_name, wake.Detect.from_event(event).names or known))
-            if not self.wanted & known:
-                raise InputError(f"no such wake word; this detector has {', '.join(sorted(known))}")
-        elif AudioStart.is_type(event.type):
-            self._start_stream(int(AudioStart.from_event(event).timestamp or 0))
-        elif AudioChunk.is_type(event.type):
-            chunk = AudioChunk.from_event(event)
-            if not self.decoder or self.decoder.format != (chunk.rate, chunk.width, chunk.channels):
-                self.decoder = PcmDecoder(chunk.rate, chunk.width, chunk.channels, self.detector.sample_rate)
-            await self._report(self.detector.process(self.decoder(chunk.audio)))
-            await asyncio.sleep(0)  # A client with a backlog must not hold up the others.
-        elif AudioStop.is_type(event.type):
-            rest = self.detector.process(self.decoder(b"", last=True)) if self.decoder else []
-            await self._report(rest + self.detector.flush())
-            if not self.has_detected:
-                await self.write_event(wake.NotDetected().event())
-            self._start_stream(0)
-
-    async def _report(self, detections: Sequence[Detection]) -> None:
-        for detection in detections:
-            if (name := model_name(detection.keyword)) in self.wanted:
-                self.has_detected = True
-                await self.write_event(wake.Detection(name, self.started_at + round(1000 * detection.time)).event())
+    name = f"wakeheads-{socket.gethostname().partition('.')[0][:40]}-{address.port}"
+    host = None if ipaddress.IPv4Address(address.host).is_unspecified else address.host
+    announcer = HomeAssistantZeroconf(address.port, name, host)
+    try:
+        await announcer.register_server()
+    except NonUniqueNameException:
+        raise InputError(f"another machine has announced {name}; choose another port in --uri") from None
+    log.info("announced as %s", name)
+    return announcer
 
 
-def serve(detector: Detector, uri: str) -> None:
+async def _listen(address: TcpAddress | Path, handler: Handler) -> asyncio.Server:
+    if isinstance(address, TcpAddress):
+        return await asyncio.start_server(handler, address.host, address.port)
+    if address.is_socket():  # asyncio would replace it, even under a running server.
+        with socket.socket(socket.AF_UNIX) as probe:
+            if probe.connect_ex(str(address)) == 0:
+                raise InputError(f"{address}: another server is listening there; stop it, or choose another --uri")
+    elif address.exists():
+        raise InputError(f"{address}: exists and is not a socket; choose another --uri")
+    return await asyncio.start_unix_server(handler, address)
+
+
+def serve(detector: Detector, uri: str, folder: SaveFolder | None = None, zeroconf: bool = False) -> None:
     """Runs until interrupted or terminated."""
-    if not (address := re.fullmatch(r"tcp://\[?(.+?)]?:(\d{1,5})", uri)) or int(address[2]) > 65535:
-        raise InputError(f"--uri {uri}: is not a TCP address; an example is tcp://127.0.0.1:10400")
+    address = parse_uri(uri)
+    announced = check_announceable(address) if zeroconf else None
+
+    async def converse(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        with suppress(asyncio.CancelledError):  # At the end, asyncio would print a traceback for each client.
+            await Connection(detector, folder, reader, writer).run()
 
     async def run() -> None:
-        stop = asyncio.Event()
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        loop.set_default_executor(ThreadPoolExecutor(THREADS))
         # A handler that raises can strike inside the loop's own bookkeeping, and then it never ends.
         with suppress(NotImplementedError):  # Windows ends a process without asking it.
-            asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
-        await AsyncTcpServer(address[1], int(address[2])).start(partial(Connection, detector))
-        log.info("serving %s on %s", ", ".join(map(model_name, detector.keywords)), uri)
-        await stop.wait()
+            loop.add_signal_handler(signal.SIGTERM, stop.set)
+        server = await _listen(address, converse)
+        try:
+            _announcer = await announce(announced) if announced else None
+            log.info("serving %s on %s", ", ".join(model_names(detector)), uri)
+            await stop.wait()
+        finally:
+            server.close()
+            if isinstance(address, Path):
+                address.unlink(missing_ok=True)
 
     asyncio.run(run())
