@@ -1,6 +1,7 @@
 """The `wakeheads` command. Each sub-command imports what it needs only when it runs."""
 
 import argparse
+import gc
 import importlib
 import logging
 import pkgutil
@@ -15,6 +16,7 @@ from wakeheads.errors import InputError
 
 EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
 HEAP_BYTES = 2**24
+OBJECTS_PER_COLLECTION = 100_000  # At Python's own rate, a tenth of the time to import and compile goes on this.
 HELP_WIDTH, NAME_WIDTH = 100, 14
 
 GROUPS = {
@@ -73,6 +75,7 @@ def _listing(commands: dict[str, Parser]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> None:
     bytes(HEAP_BYTES)  # Having freed this, glibc reuses smaller blocks rather than mapping each one afresh.
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wakeheads").setLevel(logging.INFO)

@@ -6,13 +6,17 @@ it: an exact transform moves the posteriors of wekws's MDTC by 3e-3. In this ord
 multiply-adds, a 512-point spectrum has the very bits that torch's has on x86.
 """
 
+from typing import Any
+
 import numpy as np
 
 from wakeheads.compiled.jit import inline
 from wakeheads.compiled.vector import LANES, Vector, element, load, multiply_add, splat, store
 
 Complex = tuple[Vector, Vector]
-PAIR = 2 * LANES  # A complex value is a vector of real parts, then one of imaginary parts.
+# A complex value is a vector of real parts, then one of imaginary parts. For a Python int, Numba would compile
+# each helper that is given it a second time.
+PAIR: Any = np.int64(2 * LANES)
 ROOT_HALF = 0.70710683  # Rounded up, as in torch's transform.
 
 

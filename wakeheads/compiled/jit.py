@@ -12,6 +12,7 @@ from typing import Any, TypeVar, cast
 
 import numba
 from numba.core.caching import FunctionCache
+from numba.core.runtime import rtsys
 
 Function = TypeVar("Function", bound=Callable)
 
@@ -22,8 +23,10 @@ class _Cache(FunctionCache):
     """Numba's own stops the program if its files are damaged or the disk is full."""
 
     def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that compiling needs, SciPy included, which doubles a short command's time."""
         try:
-            return super().load_overload(signature, context)
+            rtsys.initialize(context)
+            return self._load_overload(signature, context)
         except Exception:  # A damaged pickle can raise anything.
             with suppress(OSError):
                 self.flush()

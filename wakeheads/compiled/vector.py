@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from wakeheads.compiled.jit import kernel
 
@@ -177,15 +177,15 @@ def _transpose(_: Any, source: Any, start: Any, stride: Any, target: Any, at: An
 
 
 def _define_operator(python_operator: Any, instruction: str) -> None:
-    @intrinsic
-    def apply(_: Any, a: Any, b: Any) -> Any:
-        return _lanewise(_vector(a, b), lambda builder, x, y: getattr(builder, instruction)(x, y))
+    """Straight to an instruction. An overload would be compiled as a function at each use."""
 
-    call: Any = apply
+    @type_callable(python_operator)
+    def typing(_: Any) -> Any:
+        return lambda a, b: _vector if a == _vector and b == _vector else None
 
-    @overload(python_operator, inline="always")
-    def on_vectors(a, b):  # type: ignore[no-untyped-def]  # Numba wants the lambda's exact signature.
-        return (lambda a, b: call(a, b)) if a == _vector and b == _vector else None
+    @lower_builtin(python_operator, _VectorType, _VectorType)
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return getattr(builder, instruction)(*args)
 
 
 _define_operator(operator.add, "fadd")

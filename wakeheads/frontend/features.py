@@ -61,17 +61,27 @@ _FROM_THE_START = np.zeros(1, np.int64)
 
 
 def _kernel_tables(settings: FeatureSettings, warps: Sequence[Warp | None]) -> tuple:
-    hop, n = settings.hop_samples, np.arange(settings.fft_size)
+    """The arguments of `compute_features` from `dim` on."""
+    hop = settings.hop_samples
     columns = LANES + settings.window_samples // hop
-    places = np.stack([n % hop * columns + n // hop, fft.input_places(settings.fft_size)], axis=1)
-    mel = np.pad(np.concatenate([filters.mel_filters(settings, warp) for warp in warps]), ((0, 0), (0, 1)))
-    first_bins, sizes = (mel > 0).argmax(axis=1), ((mel > 0).sum(axis=1) + 1) // 2 * 2  # Read in pairs.
-    weights = np.concatenate(
-        [band[first : first + size] for band, first, size in zip(mel, first_bins, sizes, strict=True)]
-    )
-    spans = np.stack([first_bins, sizes, np.cumsum(sizes) - sizes], axis=1)
-    cepstra = filters.cepstral_transform(settings)
-    cepstra = np.pad(cepstra, ((0, -len(cepstra) % BLOCK_ROWS), (0, 0)))
     window = filters.window(settings) * np.float32(filters.SAMPLE_SCALE)
-    constants = (settings.frame_dim, len(warps), hop, columns, filters.PREEMPHASIS, filters.LOG_FLOOR)
-    return *constants, window, places, fft.twiddles(settings.fft_size), weights, spans, cepstra
+    sample = np.arange(settings.fft_size)
+    place_in_hops = sample % hop * columns + sample // hop
+    places = np.stack([place_in_hops, fft.input_places(settings.fft_size)], axis=1)
+    weights, spans = _sparse_filters(np.concatenate([filters.mel_filters(settings, warp) for warp in warps]))
+    transform = None
+    if settings.kind == "mfcc":
+        transform = np.pad(filters.cepstral_transform(settings), ((0, -settings.num_ceps % BLOCK_ROWS), (0, 0)))
+    sizes = (settings.frame_dim, len(warps), hop, columns)
+    tables = (window, places, fft.twiddles(settings.fft_size), weights, spans, transform)
+    return *sizes, filters.PREEMPHASIS, filters.LOG_FLOOR, *tables
+
+
+def _sparse_filters(mel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The triangles' weights end to end, and for each its first bin, its number of bins and its first weight."""
+    mel = np.pad(mel, ((0, 0), (0, 1)))
+    first_bins = (mel > 0).argmax(axis=1)
+    sizes = (mel > 0).sum(axis=1)
+    sizes += sizes % 2  # The kernel reads bins in pairs.
+    weights = [band[first : first + size] for band, first, size in zip(mel, first_bins, sizes, strict=True)]
+    return np.concatenate(weights), np.stack([first_bins, sizes, np.cumsum(sizes) - sizes], axis=1)

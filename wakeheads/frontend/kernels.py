@@ -87,16 +87,22 @@ def compute_features(
     turns: np.ndarray,
     weights: np.ndarray,
     spans: np.ndarray,
-    transform: np.ndarray,
+    transform: np.ndarray | None,
 ) -> np.ndarray:
-    """(frames, warps * dim) features of clips that begin at `starts` and have `counts` frames."""
+    """(frames, warps * dim) features of clips that begin at `starts` and have `counts` frames.
+
+    For fbank, `transform` is None, and the cepstra are then not even compiled.
+    """
     size, width = len(places) // 2, warps * dim
-    out = np.empty((counts.sum() + 2 * LANES, width), np.float32)  # Whole blocks spill into the spare rows.
+    rows = 2 * LANES  # Whole blocks spill into the spare rows.
+    for clip in range(len(counts)):
+        rows += counts[clip]
+    out = np.empty((rows, width), np.float32)
     hops = aligned_floats(hop * columns)
     z = aligned_floats(size * PAIR)
     power = aligned_floats((size + 1) * LANES)
     log_mel = aligned_floats((len(spans) + LANES) * LANES)
-    result = aligned_floats((width + LANES) * LANES) if len(transform) else log_mel
+    result = aligned_floats((width + LANES) * LANES) if transform is not None else log_mel
     for at in range(len(hops)):
         hops[at] = 0
     row = 0
@@ -107,7 +113,7 @@ def compute_features(
             _window_frames(hops, places, window, preemphasis, z)
             power_spectrum(z, turns, power)
             _log_mel(power, weights, spans, floor, log_mel)
-            if len(transform):
+            if transform is not None:
                 _cepstra(log_mel, transform, warps, dim, result)
             for block in range((width - 1) // LANES, -1, -1):  # Last first: its spill is then overwritten.
                 transpose(result, block * LANES * LANES, LANES, out, row * width + block * LANES, width)

@@ -1,5 +1,6 @@
 """The compiled interpreter of a layer list. It takes a tile of frames through all layers while in cache."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,22 @@ from wakeheads.compiled.vector import LANES, Vector, aligned_floats, at_least, e
 TILE = 16 * BLOCK_ROWS
 
 # One layer. `source`, `target` and `skip` index the scratch array; `weight` and `bias` the parameters.
-_FIELDS = "operation source target skip relu inputs source_width width taps dilation weight bias cache"
-STEP = np.dtype([(field, np.int64) for field in _FIELDS.split()])
+STEP_FIELDS = (
+    "operation",
+    "source",
+    "target",
+    "skip",
+    "relu",
+    "inputs",
+    "source_width",
+    "width",
+    "taps",
+    "dilation",
+    "weight",
+    "bias",
+    "cache",
+)
+STEP = np.dtype([(field, np.int64) for field in STEP_FIELDS])
 
 
 @inline
@@ -36,6 +51,34 @@ def _finish(step: Any, scratch: np.ndarray, at: int, sums: tuple[Vector, ...]) -
     else:
         for i in range(BLOCK_ROWS):
             store(scratch, target + i * width, at_least(sums[i], before))
+
+
+@inline
+def _dense_pair(step: Any, parameters: np.ndarray, scratch: np.ndarray) -> None:
+    """Two rows, as a live stream brings, with three output vectors at a time. The sums are those of `_dense`."""
+    stride, taps, inputs = step.source_width, step.taps, step.inputs
+    panel_size = taps * inputs * LANES
+    last = step.width // LANES - 1
+    for first in range(0, last + 1, 3):
+        vectors = (first, min(first + 1, last), min(first + 2, last))
+        a0 = a1 = load(parameters, step.bias + vectors[0] * LANES)
+        b0 = b1 = load(parameters, step.bias + vectors[1] * LANES)
+        c0 = c1 = load(parameters, step.bias + vectors[2] * LANES)
+        for tap in range(taps):
+            at = step.source - (taps - 1 - tap) * step.dilation * stride
+            for i in range(inputs):
+                x0, x1 = splat(element(scratch, at + i)), splat(element(scratch, at + stride + i))
+                place = step.weight + (tap * inputs + i) * LANES
+                a = load(parameters, place + vectors[0] * panel_size)
+                b = load(parameters, place + vectors[1] * panel_size)
+                c = load(parameters, place + vectors[2] * panel_size)
+                a0, a1 = multiply_add(x0, a, a0), multiply_add(x1, a, a1)
+                b0, b1 = multiply_add(x0, b, b0), multiply_add(x1, b, b1)
+                c0, c1 = multiply_add(x0, c, c0), multiply_add(x1, c, c1)
+        sums = (a0, a1, b0, b1, c0, c1)
+        for k in range(3):
+            upper, lower = sums[2 * k], sums[2 * k + 1]
+            _finish(step, scratch, vectors[k] * LANES, (upper, lower, upper, lower, upper, lower))
 
 
 @inline
@@ -105,14 +148,19 @@ def run_layers(
     parameters: np.ndarray,
     scratch_size: int,
     outputs: int,
+    has_recurrence: bool | None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Logits and padded hidden states of clips with `counts` frames. The first continues from `cache`."""
+    """Logits and padded hidden states of clips with `counts` frames. The first continues from `cache`.
+
+    Where `has_recurrence` is None, the GRU is not even compiled.
+    """
     first, last = steps[0], steps[-1]
     logits = np.empty((len(features), outputs), np.float32)
     hidden = np.empty((len(features), last.source_width), np.float32)
     scratch = aligned_floats(scratch_size)
     done = 0
-    for clip, count in enumerate(counts):
+    for clip in range(len(counts)):
+        count = counts[clip]
         if clip:
             for at in range(len(cache) // LANES):
                 store(cache, at * LANES, splat(0))
@@ -127,11 +175,14 @@ def run_layers(
                     scratch[np.uint64(first.source + row * first.source_width + i)] = value
             for step in steps:
                 if step.operation == Operation.RECURRENT.value:
-                    _recurrent(step, parameters, scratch, cache, rows)
+                    if has_recurrence is not None:
+                        _recurrent(step, parameters, scratch, cache, rows)
                     continue
                 past = (step.taps - 1) * step.dilation * step.source_width
                 _copy(cache, step.cache, scratch, step.source - past, past)
-                if step.operation == Operation.DENSE.value:
+                if step.operation == Operation.DENSE.value and rows <= 2:
+                    _dense_pair(step, parameters, scratch)
+                elif step.operation == Operation.DENSE.value:
                     _dense(step, parameters, scratch, rows)
                 else:
                     _depthwise(step, parameters, scratch, rows)
@@ -147,8 +198,8 @@ def run_layers(
 @kernel
 def sigmoid(logits: np.ndarray) -> np.ndarray:
     """In float32 as torch computes it, so that posteriors saturate into the same plateaus as wekws's."""
-    out = np.empty_like(logits)
+    out = np.empty(logits.shape, np.float32)
     for row in range(len(logits)):
         for i in range(logits.shape[1]):
-            out[row, i] = np.float32(1) / (np.float32(1) + np.exp(-logits[row, i]))
+            out[row, i] = np.float32(1) / (np.float32(1) + math.exp(-logits[row, i]))
     return out

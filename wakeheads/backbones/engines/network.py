@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wakeheads.backbones.engines.kernels import STEP, TILE, run_layers
+from wakeheads.backbones.engines.kernels import STEP, STEP_FIELDS, TILE, run_layers
 from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.compiled.matmul import to_panels
 from wakeheads.compiled.vector import aligned_floats, pad_columns, padded
@@ -18,28 +18,44 @@ class Network:
 
     def __init__(self, layers: Sequence[Layer]) -> None:
         self.layers = list(layers)
-        self.hidden_dim, self.outputs = layers[-1].inputs, layers[-1].outputs
+        self.hidden_dim = layers[-1].inputs
+        self.outputs = layers[-1].outputs
+        # Each value has a slot of the scratch array: a tile of rows, after room for the frames that precede it.
         widths = [padded(layers[0].inputs), *(padded(layer.outputs) for layer in layers)]
         headroom = max(layer.cached_frames * widths[layer.source] for layer in layers)
         slot_size = headroom + TILE * max(widths)
-        places = [headroom + slot * slot_size for slot in _assign_slots(layers)]
+        slots = _assign_slots(layers)
+        places = [headroom + slot * slot_size for slot in slots]
 
         steps, parts = [], []
-        used = self._cache_size = 0
+        used = cached = 0
         for index, layer in enumerate(layers):
-            weight = pad_columns(layer.weight)
-            if layer.operation != Operation.DEPTHWISE:
-                weight = to_panels(weight.reshape(-1, weight.shape[-1]))
-            parts += [weight.ravel(), pad_columns(layer.bias)]
-            skip = places[layer.skip] if layer.skip >= 0 else -1
-            wiring = (layer.operation, places[layer.source], places[index + 1], skip, layer.relu)
-            shape = (layer.inputs, widths[layer.source], widths[index + 1], len(layer.weight), layer.dilation)
-            steps.append((*wiring, *shape, used, used + weight.size, self._cache_size))
-            used += weight.size + parts[-1].size
-            self._cache_size += layer.cached_frames * padded(layer.inputs)
+            weight, bias = _packed(layer), pad_columns(layer.bias)
+            step = {
+                "operation": layer.operation,
+                "source": places[layer.source],
+                "target": places[index + 1],
+                "skip": places[layer.skip] if layer.skip >= 0 else -1,
+                "relu": layer.relu,
+                "inputs": layer.inputs,
+                "source_width": widths[layer.source],
+                "width": widths[index + 1],
+                "taps": len(layer.weight),
+                "dilation": layer.dilation,
+                "weight": used,
+                "bias": used + weight.size,
+                "cache": cached,
+            }
+            steps.append(tuple(step[field] for field in STEP_FIELDS))
+            parts += [weight, bias]
+            used += weight.size + bias.size
+            cached += layer.cached_frames * padded(layer.inputs)
         parameters = np.concatenate(parts, out=aligned_floats(used))
         parameters[np.abs(parameters) < NEGLIGIBLE_WEIGHT] = 0
-        self._program = (np.array(steps, STEP), parameters, max(places) + TILE * max(widths), self.outputs)
+        scratch_size = (max(slots) + 1) * slot_size
+        has_recurrence = any(layer.operation == Operation.RECURRENT for layer in layers) or None
+        self._program = (np.array(steps, STEP), parameters, scratch_size, self.outputs, has_recurrence)
+        self._cache_size = cached
 
     def new_cache(self) -> np.ndarray:
         """The state before a stream's first frame."""
@@ -53,6 +69,14 @@ class Network:
         The first clip continues from `cache`, and the last leaves its state there.
         """
         return run_layers(features, counts, cache, *self._program)
+
+
+def _packed(layer: Layer) -> np.ndarray:
+    """Its weights in the order in which the kernel reads them."""
+    weight = pad_columns(layer.weight)
+    if layer.operation != Operation.DEPTHWISE:
+        weight = to_panels(weight.reshape(-1, weight.shape[-1]))
+    return weight.ravel()
 
 
 def _assign_slots(layers: Sequence[Layer]) -> list[int]:
