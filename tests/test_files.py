@@ -54,6 +54,15 @@ def test_only_a_backbone_replaces_a_backbone(checkpoint, head, tmp_path, zipped)
     save_torch_file(path, kit.random_model(seed=1).state_dict())
 
 
+@pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3", "aiff", "au", "caf", "w64"])
+def test_only_a_recording_replaces_a_recording(tmp_path, suffix):
+    path = tmp_path / f"take.{suffix}"
+    kit.clip_row(path, kit.sound(np.random.default_rng(0), 0.1))
+    with pytest.raises(InputError, match="holds a recording"):
+        write_file(path, "scores")
+    write_file(path, path.read_bytes())
+
+
 TENSORS = {
     "view": torch.arange(24.0).reshape(4, 6)[1:, ::2].T,
     "count": torch.tensor(7),

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 from wakeheads.constants import MAX_CONTEXT
 from wakeheads.errors import InputError
+from wakeheads.formats.atomic import refuse_to_overwrite
 
 if TYPE_CHECKING:
     from wakeheads.backbones.backbone import Backbone
@@ -105,17 +106,12 @@ def check_outputs(arguments: Arguments, *other_inputs: Path) -> None:
         output = getattr(arguments, name)
         if output is None or not output.is_file():
             continue
-        from wakeheads.data.corpora import AUDIO_SUFFIXES
-        from wakeheads.formats.atomic import refuse_to_overwrite
-
         others = [value for key, value in vars(arguments).items() if key != name]
         values = chain.from_iterable(value if isinstance(value, list) else [value] for value in others)
         inputs = [value for value in values if isinstance(value, Path)]
         # A named folder stands for the lists or the dictionary in it.
         inside = [path for folder in inputs for pattern in READ_IN_FOLDERS for path in folder.glob(pattern)]
         refuse_to_overwrite(output, *inputs, *inside, *other_inputs)
-        if output.suffix.lower() in AUDIO_SUFFIXES:
-            raise InputError(f"{output}: is a recording, which would be lost; name another file to write")
 
 
 def ranged(kind: type, low: float, high: float = 2**31) -> Callable[[str], float]:

@@ -1,4 +1,4 @@
-"""Outputs that appear whole or not at all, and never in place of an input or a trained network."""
+"""Outputs that appear whole or not at all, and never in place of an input, a recording or a trained network."""
 
 import os
 import re
@@ -16,6 +16,11 @@ LAYER_FILE_HEADER = "wakeheads_backbone"
 
 _OLD_TORCH_MAGIC = b"\x80\x02\x8a\x0a"
 _LAYER_TENSOR = re.compile(rb"\w\.(weight|bias)")  # A head's two tensors have no layer in their names.
+_AUDIO_MAGIC = re.compile(
+    rb"(RIFF|RF64)....WAVE|riff\x2e|FORM....AIF|fLaC[\x00\x80]|OggS\x00|ID3[\x02-\x04]|\xff[\xe2\xe3\xf1-\xf3\xf9-\xfb]"
+    rb"|....ftyp|\x1aE\xdf\xa3|caff\x00|\.snd\x00",
+    re.DOTALL,
+)
 _SNIFFED_BYTES = 2**16
 
 
@@ -49,7 +54,7 @@ def _partial_for(path: Path, make: Callable[[Path], None]) -> Iterator[Path]:
             yield partial
         if not claim.exists():
             raise InputError(f"{path}: another run has begun to write it; give each run its own output")
-        if holds_backbone(path) and not holds_backbone(partial):
+        if (kept := _worth_keeping(path)) and kept != _worth_keeping(partial):
             refuse_to_overwrite(path)
         if path.is_dir():
             path.rmdir()
@@ -111,11 +116,21 @@ def holds_backbone(path: Path) -> bool:
         return False
 
 
+def _worth_keeping(path: Path) -> str | None:
+    """What the file holds, if no command could make it again."""
+    if not path.is_file():
+        return None
+    with path.open("rb") as file:
+        if _AUDIO_MAGIC.match(file.read(16)):
+            return "a recording"
+    return "a trained backbone" if holds_backbone(path) else None
+
+
 def refuse_to_overwrite(output: Path | None, *inputs: Path | None) -> None:
     """For a stage to call before its work. An input may be reached by another name, or through a link."""
     if output is None or not output.exists():
         return
     if any(path and path.exists() and output.samefile(path) for path in inputs):
         raise InputError(f"{output}: is also an input of this command; name another file to write")
-    if holds_backbone(output):
-        raise InputError(f"{output}: holds a trained backbone, which would be lost; name another file to write")
+    if kept := _worth_keeping(output):
+        raise InputError(f"{output}: holds {kept}, which would be lost; name another file to write")
