@@ -29,7 +29,9 @@ class Overlap:
     """Turns a stream's chunks into pieces in which each frame is decided once, with all its context."""
 
     def __init__(self, context: int, look_back: int, clip: int = 0) -> None:
-        self.context, self.overlap, self.clip = context, context + look_back, clip
+        self.context = context
+        self.overlap = context + look_back
+        self.clip = clip
         self.frames = self.decided = 0
         self._kept: tuple[np.ndarray, np.ndarray] | None = None
 

@@ -48,7 +48,8 @@ def load_backbone(
         if config or wekws or gpu >= 0 or keywords:
             raise InputError(f"{path}: is not a wekws checkpoint; leave out --config, --wekws and --gpu")
         backbone = _load_own_format(path, dictionary)
-        log.info("%s: %s", path, _describe(backbone.dictionary))
+        if backbone.dictionary.path != path:
+            log.info("%s: %s", path, _describe(backbone.dictionary))
         return backbone
 
     weights = Checkpoint(path)

@@ -1,4 +1,4 @@
-"""The four backbones, over (frames, channels). wekws's tensor names fix the attribute names."""
+"""The four backbones that we train, over (frames, channels). wekws's tensor names fix the attribute names."""
 
 import torch
 from torch import Tensor, nn
@@ -38,7 +38,7 @@ class Pointwise(nn.Conv1d):
 
 
 class Dropout(nn.Dropout):
-    """Cuts four masks from each random 64-bit word. Drawing each alone costs more than the rest of a block."""
+    """Cuts four masks from each random 64-bit word. torch's own makes a DS-TCN's step a third slower on a CPU."""
 
     def forward(self, x: Tensor) -> Tensor:
         if not self.training or not self.p:

@@ -94,7 +94,7 @@ def write_results(outcomes: Outcomes, words: Sequence[str], folder: Path) -> str
         for word, right, total in zip(words, correct, row.totals, strict=True)
     ]
     write_file(folder / "results.csv", csv_table(records))
-    write_file(folder / "results.tex", latex_table(caption, grid))
+    write_file(folder / "results.tex", latex_table(caption, grid, name="commands"))
     write_file(folder / "results.md", markdown := markdown_table(caption, grid))
     _plot_by_alpha(outcomes, folder / "by_alpha")
     _plot_by_word(list(rows.values()), words, folder / "by_word")

@@ -1,14 +1,16 @@
 """One pass of the backbone over a list, on local threads or a Dask cluster."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import partial
 from itertools import chain, islice
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from wakeheads.backbones.engines.interface import NO_SAMPLES, Engine, Stream
+from wakeheads.backbones.engines.interface import Engine
 from wakeheads.backbones.frames import Frames, Overlap, whole_clips
 from wakeheads.data.audio import (
     BadAudio,
@@ -56,40 +58,79 @@ class Collector(Protocol[Result]):
         """One task's result, from its pieces in order and its readable clips."""
 
 
-@dataclass
-class _Task:
-    """Successive clips that one worker takes through the backbone."""
+class Work(NamedTuple):
+    """What is the same for every task."""
 
     engine: Engine
     collector: Collector
-    collected: list[Any] = field(default_factory=list)
-    frame_counts: dict[int, int] = field(default_factory=dict)
-    waiting: dict[int, np.ndarray] = field(default_factory=dict)
+    batch_size: int
 
-    def add(self, clip: int, source: Source, batch_size: int) -> None:
+
+class Task(NamedTuple):
+    """Successive clips for one worker. If they are much of the list, a long one is spread over `threads`."""
+
+    sources: dict[int, Source]
+    threads: int = 1
+
+
+class TaskResult(NamedTuple):
+    combined: Any  # The collector's result, or None if nothing was readable.
+    clips: int
+    problems: dict[int, str]
+
+
+def run_task(work: Work, task: Task) -> TaskResult:
+    batcher = _Batcher(work, task.threads)
+    problems = {}
+    for clip, source in task.sources.items():
+        try:
+            batcher.add(clip, source)
+        except BadAudio as reason:
+            problems[clip] = str(reason)
+    batcher.flush()
+    combined = work.collector.combine(batcher.collected, batcher.frame_counts) if batcher.collected else None
+    return TaskResult(combined, len(task.sources), problems)
+
+
+class _Batcher:
+    """Takes short clips through the backbone in batches, and long ones in pieces."""
+
+    def __init__(self, work: Work, threads: int) -> None:
+        self.engine, self.collector, self.batch_size = work
+        self.threads = threads
+        self.collected: list[Any] = []
+        self.frame_counts: dict[int, int] = {}
+        self._waiting: dict[int, np.ndarray] = {}
+
+    def add(self, clip: int, source: Source) -> None:
         blocks = read_blocks(source, self.engine.sample_rate)
         first = list(islice(blocks, 2))
-        if len(first) > 1 and (stream := self.engine.stream()):
+        if len(first) > 1 and (outputs := self.engine.in_blocks(chain(first, blocks), self.threads)):
             self.flush()
-            self._add_long(clip, chain(first, blocks), stream)
+            self._add_long(clip, outputs)
             return
-        self.waiting[clip] = first[0] if len(first) == 1 else np.concatenate([*first, *blocks])
-        most_samples = batch_size * BATCH_SECONDS_PER_CLIP * self.engine.sample_rate
-        if len(self.waiting) >= batch_size or sum(map(len, self.waiting.values())) > most_samples:
+        self._waiting[clip] = first[0] if len(first) == 1 else np.concatenate([*first, *blocks])
+        most_samples = self.batch_size * BATCH_SECONDS_PER_CLIP * self.engine.sample_rate
+        if len(self._waiting) >= self.batch_size or sum(map(len, self._waiting.values())) > most_samples:
             self.flush()
 
     def flush(self) -> None:
-        if self.waiting:
-            posteriors, hidden, counts = self.engine.batch(list(self.waiting.values()))
-            segments = whole_clips(counts, np.array(list(self.waiting)))
+        if self._waiting:
+            posteriors, hidden, counts = self.engine.batch(list(self._waiting.values()))
+            segments = whole_clips(counts, np.array(list(self._waiting)))
             self.collected.append(self._collect(Frames(posteriors, hidden, segments)))
-            self.frame_counts.update(zip(self.waiting, counts.tolist(), strict=True))
-            self.waiting = {}
+            self.frame_counts.update(zip(self._waiting, counts.tolist(), strict=True))
+            self._waiting = {}
 
-    def _add_long(self, clip: int, blocks: Iterator[np.ndarray], stream: Stream) -> None:
+    def _add_long(self, clip: int, outputs: Iterator[tuple[np.ndarray, np.ndarray]]) -> None:
         overlap = Overlap(*self.collector.span, clip)
-        pieces = [self._collect(overlap.push(*stream(block))) for block in blocks]
-        self.collected += [*pieces, self._collect(overlap.push(*stream(NO_SAMPLES), final=True))]
+
+        def pieces() -> Iterator[Frames]:
+            for posteriors, hidden in outputs:
+                yield overlap.push(posteriors, hidden)
+            yield overlap.push(posteriors[:0], hidden[:0], final=True)
+
+        self.collected += list(thread_map(self._collect, pieces(), self.threads))  # Nothing, if the audio is bad.
         self.frame_counts[clip] = overlap.frames
 
     def _collect(self, frames: Frames) -> Any:
@@ -98,26 +139,13 @@ class _Task:
         return self.collector.collect(frames)
 
 
-def run_task(job: tuple[Engine, Collector, int], sources: dict[int, Source]) -> tuple[Any, int, dict[int, str]]:
-    """The collector's result (None if nothing was readable), the number of clips, and what was wrong with any."""
-    engine, collector, batch_size = job
-    task, problems = _Task(engine, collector), {}
-    for clip, source in sources.items():
-        try:
-            task.add(clip, source, batch_size)
-        except BadAudio as reason:
-            problems[clip] = str(reason)
-    task.flush()
-    return collector.combine(task.collected, task.frame_counts) if task.collected else None, len(sources), problems
-
-
 class BackbonePass(Generic[Result]):
     """Iterate for the tasks' results in list order. Afterwards `skipped` describes what was left out, by key."""
 
     def __init__(
         self, engine: Engine, data: DataList, collector: Collector[Result], options: PassOptions, title: str
     ) -> None:
-        self.job = (engine, collector, options.batch_size)
+        self.work = Work(engine, collector, options.batch_size)
         self.channel = engine.channel
         self.data = data
         self.options = options
@@ -146,20 +174,23 @@ class BackbonePass(Generic[Result]):
         if self.options.scheduler:
             from wakeheads.stages.cluster import cluster_map
 
-            return cluster_map(self.options.scheduler, run_task, self.job, self._tasks())
-        return thread_map(lambda sources: run_task(self.job, sources), self._tasks(), self.options.num_workers)
+            return cluster_map(self.options.scheduler, run_task, self.work, self._tasks())
+        return thread_map(partial(run_task, self.work), self._tasks(), self.options.num_workers)
 
-    def _tasks(self) -> Iterator[dict[int, Source]]:
-        scale = max(self.options.batch_size / TASK_BATCH_SIZE, 1)
+    def _tasks(self) -> Iterator[Task]:
+        options = self.options
+        workers = worker_count(options.num_workers)
         durations = [utterance.duration or UNKNOWN_SECONDS for utterance in self.data.utterances]
-        share = sum(durations) / (TASKS_PER_WORKER * worker_count(self.options.num_workers))
-        longest = min(TASK_SECONDS, max(share, SHORTEST_TASK_SECONDS)) * scale
-        task: dict[int, Source] = {}
+        seconds_per_worker = sum(durations) / workers
+        scale = max(options.batch_size / TASK_BATCH_SIZE, 1)
+        longest = scale * min(TASK_SECONDS, max(seconds_per_worker / TASKS_PER_WORKER, SHORTEST_TASK_SECONDS))
+        sources: dict[int, Source] = {}
         seconds = 0.0
         for clip, utterance in enumerate(self.data.utterances):
             source = source_of(self.data, utterance, self.channel)
-            task[clip] = source.anywhere() if self.options.scheduler else source
+            sources[clip] = source.anywhere() if options.scheduler else source
             seconds += durations[clip]
-            if len(task) >= TASK_CLIPS * scale or seconds >= longest or clip == len(self.data) - 1:
-                yield task
-                task, seconds = {}, 0.0
+            if len(sources) >= TASK_CLIPS * scale or seconds >= longest or clip == len(self.data) - 1:
+                threads = min(math.ceil(2 * seconds / seconds_per_worker), workers)
+                yield Task(sources, threads=1 if options.scheduler else threads)
+                sources, seconds = {}, 0.0

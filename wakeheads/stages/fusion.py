@@ -51,9 +51,8 @@ class Fuser:
         features = self.front_end.batch([read_excerpt(source, settings.sample_rate, skip, size)])[0]
         by_warp = features.reshape(len(features), len(ALPHAS), -1).transpose(1, 0, 2).reshape(-1, settings.dim)
         counts = np.full(len(ALPHAS), len(features))
-        return Frames(
-            *self.engine.from_features(np.ascontiguousarray(by_warp), counts), whole_clips(counts, counts * 0)
-        )
+        posteriors, hidden = self.engine.from_features(np.ascontiguousarray(by_warp), counts)
+        return Frames(posteriors, hidden, whole_clips(counts, np.full(len(ALPHAS), clip)))
 
 
 def _runs(times: np.ndarray, gap: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,6 @@
 """Samples to posteriors and hidden states, in compiled code on the CPU."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,6 +13,7 @@ from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.backbones.engines.network import Network
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
+from wakeheads.parallel import thread_map
 
 Engine = FeatureEngine
 
@@ -38,9 +39,13 @@ class Sigmoid:
         return sigmoid(logits)
 
 
+def remembers_for_ever(layers: Sequence[Layer], readout: Readout | None) -> bool:
+    return readout is not None or any(layer.operation == Operation.RECURRENT for layer in layers)
+
+
 def reach_of(layers: Sequence[Layer], readout: Readout | None) -> int:
-    unbounded = readout or any(layer.operation == Operation.RECURRENT for layer in layers)
-    return sum(layer.cached_frames for layer in layers) + UNBOUNDED_REACH * bool(unbounded)
+    reach = sum(layer.cached_frames for layer in layers)
+    return reach + UNBOUNDED_REACH if remembers_for_ever(layers, readout) else reach
 
 
 class CompiledEngine(FeatureEngine):
@@ -49,7 +54,9 @@ class CompiledEngine(FeatureEngine):
         self.front_end = FrontEnd(settings)
         self.network = Network(layers)
         self.readout = readout or Sigmoid(self.network.outputs)
-        self.hidden_dim, self.outputs = self.network.hidden_dim, self.readout.outputs
+        self.hidden_dim = self.network.hidden_dim
+        self.outputs = self.readout.outputs
+        self._can_start_anywhere = not remembers_for_ever(layers, readout)
         self.reach = reach_of(layers, readout)
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -72,3 +79,27 @@ class CompiledEngine(FeatureEngine):
             return self.readout(logits, counts, state), hidden
 
         return advance
+
+    def in_blocks(self, blocks: Iterable[np.ndarray], threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]] | None:
+        """Given all the frames that it depends on, a frame has the same bits wherever the network starts."""
+        if threads == 1 or not self._can_start_anywhere:
+            return super().in_blocks(blocks, threads)
+
+        def run(excerpt: tuple[np.ndarray, int]) -> tuple[np.ndarray, np.ndarray]:
+            samples, repeated = excerpt
+            posteriors, hidden, _ = self.batch([samples])
+            return posteriors[repeated:], hidden[repeated:]
+
+        return thread_map(run, self._excerpts(blocks), threads)
+
+    def _excerpts(self, blocks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, int]]:
+        """Each block with the samples that its frames depend on, and the number of earlier frames in those."""
+        settings = self.settings
+        lead_in = self.reach + settings.left_context + 1
+        kept, repeated = NO_SAMPLES, 0
+        for block in blocks:
+            samples = np.concatenate((kept, block))
+            yield samples, repeated
+            frames = int(settings.frame_counts(np.array(len(samples))))
+            repeated = min(frames, lead_in)
+            kept = samples[(frames - repeated) * settings.frame_skip * settings.hop_samples :]

@@ -44,16 +44,18 @@ class TorchFrontEnd:
         return stacked, Clips(torch.from_numpy(counts), device=self.device)
 
     def analysis_frames(self, clips: Sequence[np.ndarray]) -> tuple[Tensor, Clips]:
-        settings, sizes = self.settings, np.array([len(clip) for clip in clips])
+        settings = self.settings
+        sizes = np.array([len(clip) for clip in clips])
         layout = Clips(torch.from_numpy(settings.analysis_counts(sizes)), device=self.device)
         if not layout.counts.any():
             return torch.zeros(0, settings.frame_dim, device=self.device), layout
         samples = torch.from_numpy(np.concatenate(clips))
-        samples = (samples.pin_memory() if self.pin_memory else samples).to(self.device) * filters.SAMPLE_SCALE
-        starts = torch.from_numpy(np.cumsum(sizes) - sizes).to(self.device)
-        frames = samples.unfold(0, settings.window_samples, 1)[
-            starts[layout.owner] + layout.time * settings.hop_samples
-        ]
+        if self.pin_memory:
+            samples = samples.pin_memory()
+        samples = samples.to(self.device) * filters.SAMPLE_SCALE
+        clip_starts = torch.from_numpy(np.cumsum(sizes) - sizes).to(self.device)
+        frame_starts = clip_starts[layout.owner] + layout.time * settings.hop_samples
+        frames = samples.unfold(0, settings.window_samples, 1)[frame_starts]
         frames = frames - frames.mean(dim=1, keepdim=True)
         frames = frames - filters.PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], dim=1)
         power = torch.fft.rfft(frames * self.window, settings.fft_size)[:, :-1].abs().square()

@@ -1,7 +1,7 @@
 """What every engine offers. An engine runs a backbone on many clips at once, or on a stream."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,11 @@ class Engine(ABC):
     def stream(self) -> Stream | None:
         """A function from one utterance's next samples to its next frames; None if it must come whole."""
         return None
+
+    def in_blocks(self, blocks: Iterable[np.ndarray], threads: int) -> Iterator[tuple[np.ndarray, np.ndarray]] | None:
+        """The frames that each block of one long utterance completes; None, with no block taken, as for `stream`."""
+        advance = self.stream()
+        return map(advance, blocks) if advance else None
 
 
 class FeatureEngine(Engine):
