@@ -5,8 +5,9 @@ dataset_conf:
   resample_conf: {resample_rate: 16000}
   filter_conf: {max_length: 2048, min_length: 0}
   batch_conf: {batch_size: 256}
-  reverb_prob: 0.2
+  reverb_prob: 0.2  # As in wekws, these two add nothing unless --reverb and --noise name recordings.
   noise_prob: 0.3
+  spec_aug: false
 model:
   hidden_dim: 64
   preprocessing: {type: linear}

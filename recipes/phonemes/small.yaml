@@ -8,6 +8,7 @@ dataset_conf:
   noise_prob: 0.2
   snr_db: [10, 30]
   gain_db: [-12, 6]
+  spec_aug: false
 model:
   hidden_dim: 96
   preprocessing: {type: linear}

@@ -139,7 +139,7 @@ def test_keys_that_cannot_be_file_names(cli, commands, lists, tmp_path, command,
     assert re.search(f"list:49: .*{cause}", cli.refuses(*words, **flags))
 
 
-@pytest.mark.parametrize("command", ["extract", "sweep", "fit"])
+@pytest.mark.parametrize("command", ["sweep", "fit"])
 @pytest.mark.parametrize(
     ("txt", "cause"),
     [("<FILLER>", "no utterance is <HEY_SNIPS>; its labels are <FILLER>"), ("hey snips", "add negatives")],

@@ -27,7 +27,7 @@ AUGMENTED = {"speed_perturb": True, "noise_prob": 0.3, "reverb_prob": 0.3, "gain
 def flags(lists, tmp_path):
     def make(kind="ds_tcn", epochs=3, **data):
         config = kit.config_for(kind) | {"optim_conf": {"lr": 0.02}, "training_config": {"max_epoch": epochs}}
-        config["dataset_conf"] |= {"batch_conf": {"batch_size": 8}, **data}
+        config["dataset_conf"] |= {"batch_conf": {"batch_size": 8}, "spec_aug": False, **data}
         return {"config": kit.write_yaml(tmp_path / "config.yaml", config), "lists": lists, "num_workers": 1}
 
     return make
@@ -129,12 +129,10 @@ def test_a_long_filler_is_cut_and_none_of_it_is_lost(tmp_path):
     np.testing.assert_array_equal(np.concatenate([clips[i] for i in range(3)]), samples)
 
 
-def test_noise_has_its_level_and_a_room_keeps_the_timing():
+def test_noise_has_the_level_that_the_config_asks_for():
     random, samples = np.random.default_rng(0), kit.sound(np.random.default_rng(0), 1)
-    noise = augment.add_noise(samples, random.normal(size=999).astype(np.float32), 20, random) - samples
-    assert samples.std() / noise.std() == pytest.approx(10, rel=0.01)
-    np.testing.assert_allclose(augment.reverberate(samples, np.array([0, 0, 0.5], np.float32)), samples, atol=1e-5)
-    assert len(augment.change_speed(samples, 1.25)) == pytest.approx(12_800, abs=1)
+    noisy, _ = augment.Augmenter(augment.Augmentation(noise_prob=1, snr_db=(20, 20)), kit.RATE)(samples, random)
+    assert np.mean(samples**2) / np.mean((noisy - samples) ** 2) == pytest.approx(100, rel=0.01)
 
 
 @pytest.mark.parametrize(

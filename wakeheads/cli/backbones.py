@@ -1,12 +1,13 @@
 """Getting data and a backbone."""
 
+from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wakeheads.cli.arguments import COUNT, POSITIVE, Arguments, Parser, add_command, add_compute, add_skip_unreadable
 
 if TYPE_CHECKING:
-    from wakeheads.training.job import RunOptions
+    from wakeheads.training.settings import RunOptions
 
 
 def add_commands(commands: Any) -> None:
@@ -62,7 +63,7 @@ def training_lists(arguments: Arguments) -> list[Path]:
 def run_options(arguments: Arguments) -> "RunOptions":
     from dataclasses import fields
 
-    from wakeheads.training.job import RunOptions
+    from wakeheads.training.settings import RunOptions
 
     return RunOptions(
         **{field.name: getattr(arguments, field.name) for field in fields(RunOptions) if field.name in arguments}
@@ -72,7 +73,9 @@ def run_options(arguments: Arguments) -> "RunOptions":
 def _report(folder: Path, corpus: Any) -> None:
     for split, utterances in corpus.splits.items():
         hours = sum(utterance.duration for utterance in utterances) / 3600
-        print(f"{folder / split}.list: {len(utterances)} clips, {hours:.2f} h")
+        counts = Counter(utterance.txt for utterance in utterances)
+        of_each = ", ".join(f"{counts[keyword]} {keyword}" for keyword in corpus.keywords)
+        print(f"{folder / split}.list: {len(utterances)} clips, {hours:.2f} h, with {of_each}")
 
 
 def prepare(arguments: Arguments) -> None:
@@ -84,6 +87,7 @@ def prepare(arguments: Arguments) -> None:
     with atomic_folder(arguments.out_dir) as folder:
         corpus.measure(arguments.skip_unreadable)
         corpus.write(folder)
+    print(f"keywords: {' '.join(corpus.keywords)}")
     _report(arguments.out_dir, corpus)
 
 

@@ -159,7 +159,16 @@ def read_recording(path: str | Path, rate: int) -> np.ndarray:
         frames = read_audio(Source(str(path), channel=None), rate)
     except BadAudio as reason:
         raise InputError(f"{path}: {reason}; repair it, or leave it out") from None
+    return loudest_channel(frames)
+
+
+def loudest_channel(frames: np.ndarray) -> np.ndarray:
     return _chosen(frames, int(_energies(frames).argmax()))
+
+
+def own_rate(source: Source) -> int:
+    with _open(source) as file:
+        return file.rate
 
 
 def read_excerpt(source: Source, rate: int, skip: int, size: int) -> np.ndarray:
@@ -187,7 +196,7 @@ def describe(data: DataList, utterance: Utterance, reason: object) -> str:
     return f"{data.where(utterance)}: {utterance.wav} ({reason})"
 
 
-def find_unreadable(data: DataList, workers: int = 0, channel: int = 0) -> dict[str, str]:
+def find_unreadable(data: DataList, workers: int = 0, channel: int | None = 0) -> dict[str, str]:
     """Decode everything, and describe each utterance that fails, by key."""
 
     def check(utterances: list[Utterance]) -> dict[str, str]:
@@ -211,7 +220,7 @@ def report_skipped(problems: Iterable[str]) -> None:
         log.warning("skipped %s", problem)
 
 
-def without_unreadable(data: DataList, workers: int = 0, channel: int = 0) -> DataList:
+def without_unreadable(data: DataList, workers: int = 0, channel: int | None = 0) -> DataList:
     problems = find_unreadable(data, workers, channel)
     if len(problems) == len(data):
         raise NothingReadable(problems)

@@ -108,6 +108,7 @@ class CompressedFile:
         if clock is None or clock.origin + skipped >= clock.end:
             return 0, self._frames()
         assert self._stream.time_base
+        next(self._frames(), None)  # A fresh decoder drops the encoder's delay from whatever it is given first.
         self._container.seek(int((clock.origin + skipped) / self._stream.time_base), stream=self._stream)
         frames = self._frames()
         frame = next(frames, None)

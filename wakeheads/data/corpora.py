@@ -1,22 +1,26 @@
 """wekws lists and a dictionary from a corpus as downloaded, or from plain folders of audio."""
 
-import hashlib
+import logging
 import os
-import re
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from msgspec import Struct
 
-from wakeheads.data.audio import BadAudio, Source, UnreadableAudio, audio_seconds, report_skipped
-from wakeheads.data.keywords import FILLER, canonical, format_dictionary
+from wakeheads.data.audio import Source, audio_seconds, report_skipped
+from wakeheads.data.bad_audio import BadAudio, UnreadableAudio
+from wakeheads.data.folders import AUDIO_SUFFIXES, audio_files, find_utterances, list_of_files, read_folder_list  # noqa: F401
+from wakeheads.data.keywords import format_dictionary
+from wakeheads.data.labels import FILLER
 from wakeheads.data.lists import SPLITS, Utterance, format_list
-from wakeheads.errors import InputError
+from wakeheads.data.splits import Clip, assign_splits
+from wakeheads.errors import InputError, some_of
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.documents import local_path, read_json
 from wakeheads.parallel import progress
+
+log = logging.getLogger(__name__)
 
 SNIPS_FOLDER = "hey_snips_research_6k_en_train_eval_clean_ter"
 MOBVOI_AUDIO, MOBVOI_INDEX = "mobvoi_hotword_dataset", "mobvoi_hotword_dataset_resources"
@@ -27,6 +31,7 @@ MOBVOI_KEYWORDS = ("<HI_XIAOWEN>", "<NIHAO_WENWEN>")
 class Corpus:
     keywords: Sequence[str]
     splits: dict[str, list[Utterance]] = field(default_factory=lambda: {split: [] for split in SPLITS})
+    problems: dict[str, str] = field(default_factory=dict)  # Why the audio of some keys cannot be read.
 
     def files(self) -> dict[str, str]:
         """The text of the three lists and the dictionary, by relative path."""
@@ -38,20 +43,23 @@ class Corpus:
             write_file(folder / name, text)
 
     def measure(self, skip_unreadable: bool) -> None:
-        """Take each duration from the audio's header, as wekws does."""
-        problems = []
-        with progress("measure audio", sum(map(len, self.splits.values())), "clip") as bar:
-            for split, utterances in self.splits.items():
-                for utterance in utterances:
+        """Take each missing duration from the audio, as wekws does, and refuse or leave out what cannot be read."""
+        rows = [utterance for utterances in self.splits.values() for utterance in utterances]
+        with progress("measure audio", len(rows), "clip") as bar:
+            for utterance in rows:
+                if utterance.duration is None and utterance.key not in self.problems:
                     try:
                         utterance.duration = audio_seconds(Source(utterance.wav or ""))
                     except BadAudio as reason:
-                        problems.append(f"{utterance.wav} ({reason})")
-                    bar.update()
-                self.splits[split] = [utterance for utterance in utterances if utterance.duration is not None]
-        if problems and not skip_unreadable:
-            raise UnreadableAudio(problems)
-        report_skipped(problems)
+                        self.problems[utterance.key] = f"{utterance.wav} ({reason})"
+                bar.update()
+        if self.problems and not skip_unreadable:
+            raise UnreadableAudio(list(self.problems.values()))
+        report_skipped(self.problems.values())
+        for split, utterances in self.splits.items():
+            kept = self.splits[split] = [utterance for utterance in utterances if utterance.duration is not None]
+            if lost := {str(u.txt) for u in utterances} - {str(u.txt) for u in kept}:
+                raise InputError(f"no audio of {min(lost)} in the {split} split can be read; repair it")
 
 
 class _SnipsRow(Struct):
@@ -101,68 +109,42 @@ def read_mobvoi(folder: Path) -> Corpus:
     return corpus
 
 
-AUDIO_SUFFIXES = {".wav", ".flac", ".ogg", ".opus", ".mp3", ".aif", ".aiff"}
-UNSUPPORTED_AUDIO_SUFFIXES = {".m4a", ".aac", ".mp4", ".wma", ".webm", ".amr", ".3gp"}  # Named as unreadable.
-FILLER_FOLDERS = {FILLER, "<OTHER>", "<OTHERS>", "<NEGATIVE>", "<NEGATIVES>", "<BACKGROUND>", "<NOISE>"}
-SPLIT_SHARES = {"train": 0.7, "dev": 0.15, "test": 0.15}
-
-
-def audio_files(folder: Path) -> list[Path]:
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        folders[:] = [name for name in folders if not name.startswith(".")]
-        found += [Path(parent, name) for name in names if not name.startswith(".")]
-    return sorted(path for path in found if path.suffix.lower() in AUDIO_SUFFIXES | UNSUPPORTED_AUDIO_SUFFIXES)
-
-
 def read_folders(root: Path) -> Corpus:
-    """A folder for each keyword and one named `other`. A subfolder, or a name before `_nohash_`, is a speaker."""
-    root, keys = root.resolve(), set()
-    utterances: list[Utterance] = []
-    for folder in sorted(path for path in root.iterdir() if path.is_dir() and not path.name.startswith((".", "__"))):
-        label = canonical(f"<{folder.name}>")
-        for path in audio_files(folder):
-            parts = path.relative_to(folder).parts
-            speaker = (
-                parts[0] if len(parts) > 1 else path.name.partition("_nohash_")[0] if "_nohash_" in path.name else None
-            )
-            key = stem = re.sub(r"[^\w.-]+", "_", "_".join(path.relative_to(root).with_suffix("").parts))[-80:]
-            if key.casefold() in keys:
-                key = f"{stem}_{len(utterances)}"
-            keys.add(key.casefold())
-            utterances.append(Utterance(key, FILLER if label in FILLER_FOLDERS else label, wav=str(path), spk=speaker))
-    labels = list(dict.fromkeys(str(utterance.txt) for utterance in utterances))
+    """A folder for each keyword, and at least one of other audio."""
+    found = find_utterances(root)
+    labels = list(dict.fromkeys(str(own.utterance.txt) for own in found))
     if FILLER not in labels or len(labels) < 2:
         layout = "a folder of audio for each keyword, and a folder named `other` of audio without them"
         raise InputError(f"{root}: is not Hey Snips or Mobvoi, so it needs {layout}")
     corpus = Corpus([label for label in labels if label != FILLER])
-    _deal(utterances, corpus)
-    for split, members in corpus.splits.items():
-        if lacking := set(labels) - {str(utterance.txt) for utterance in members}:
-            cause = f"too few speakers or clips of {min(lacking)} to give the {split} split one"
-            raise InputError(f"{root}: {cause}; each subfolder is one speaker, and it takes three or more")
+    corpus.problems = {own.utterance.key: own.problem for own in found if own.problem}
+    readable = [(own.utterance, own.clip) for own in found if own.clip]
+    if unheard := set(labels) - {clip.label for _, clip in readable}:
+        problems = [own.problem for own in found if own.problem and own.utterance.txt in unheard]
+        raise InputError(f"{root}: no audio of {min(unheard)} can be read: {some_of(problems, '; ')}; repair it")
+    _refuse_copies_under_two_labels(readable)
+    splits = assign_splits([clip for _, clip in readable], root)
+
+    # Two speakers' folders may hold one recording. It stays where it cannot flatter a test.
+    earliest: dict[str, str] = {}
+    for (_, clip), split in zip(readable, splits, strict=True):
+        earliest[clip.take] = min(earliest.get(clip.take, split), split, key=SPLITS.index)
+    for (utterance, clip), split in zip(readable, splits, strict=True):
+        if split == earliest[clip.take]:
+            corpus.splits[split].append(utterance)
+        else:
+            log.warning("left out %s: the same audio is in the %s list", utterance.wav, earliest[clip.take])
+    corpus.splits["train"] += [own.utterance for own in found if own.problem]  # Until `measure` reports them.
     return corpus
 
 
-def _deal(utterances: list[Utterance], corpus: Corpus) -> None:
-    """Give each speaker, or each clip without one, to the split that is furthest behind in its labels."""
-    units: dict[str, list[Utterance]] = {}
-    for utterance in utterances:
-        units.setdefault(f"speaker {utterance.spk}".casefold() if utterance.spk else utterance.key, []).append(
-            utterance
-        )
-    dealt = {split: Counter[object]() for split in SPLITS}
-    for name in sorted(units, key=lambda name: hashlib.sha256(name.encode()).digest()):
-        labels = Counter(utterance.txt for utterance in units[name])
-        ahead = {
-            split: (all(dealt[split][label] for label in labels), sum(dealt[split][label] for label in labels) / share)
-            for split, share in SPLIT_SHARES.items()
-        }
-        split = min(SPLITS, key=ahead.__getitem__)
-        dealt[split].update(labels)
-        corpus.splits[split] += units[name]
-    for members in corpus.splits.values():
-        members.sort(key=lambda utterance: utterance.key)
+def _refuse_copies_under_two_labels(clips: Sequence[tuple[Utterance, Clip]]) -> None:
+    first: dict[str, Utterance] = {}
+    for utterance, clip in clips:
+        other = first.setdefault(clip.audio, utterance)
+        if other.txt != utterance.txt:
+            cause = f"are the same audio, but one is {other.txt} and the other {utterance.txt}"
+            raise InputError(f"{other.wav} and {utterance.wav} {cause}; remove the wrong one")
 
 
 def reader_for(folder: Path) -> Callable[[Path], Corpus]:

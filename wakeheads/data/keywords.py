@@ -1,37 +1,32 @@
 """Dictionaries, and matching a keyword however it is spelled and in either wekws dialect."""
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from wakeheads.data.labels import FILLER, canonical, label_texts, refuse_ambiguous
 from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError, some_of
 from wakeheads.formats.text import read_lines
 
-FILLER = "<FILLER>"
 PAPER_COLUMNS = {"<HEY_SNIPS>": 0, "<HI_XIAOWEN>": 0, "<NIHAO_WENWEN>": 1}
 NEED_DICTIONARY = "name the dictionary with --dict"
-
-
-@lru_cache(maxsize=4096)
-def canonical(label: str | int) -> str | int:
-    """A column number, or the name as wekws now writes it: `Hey Snips` is `<HEY_SNIPS>`."""
-    text = str(label).strip().strip("'\"")
-    if re.fullmatch(r"-?\d{1,9}", text):
-        return int(text)
-    return "<" + re.sub(r"[\s_-]+", "_", text.strip("<> ").upper()) + ">"
+DICTIONARY_FILES = ("dict.txt", "words.txt")
 
 
 @dataclass(frozen=True)
 class Keyword:
-    """A canonical name and an output column; either may be unknown."""
+    """A canonical name and an output column; either may be unknown. `known` has its dictionary's names."""
 
     name: str | None
     column: int | None
+    known: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if self.name:  # Files of 0.1.0 may hold a name with its punctuation.
+            object.__setattr__(self, "name", str(canonical(self.name)))
 
     def __str__(self) -> str:
         return self.name or str(self.column)
@@ -49,10 +44,12 @@ class Dictionary:
     spellings: dict[str, str] = field(default_factory=dict)  # As in a dict.txt, for score lines.
 
     def lookup(self, typed: str | int) -> Keyword:
-        label = canonical(typed)
+        label, known = canonical(typed), frozenset(self.columns)
         if isinstance(label, str):
-            return Keyword(label, self.columns.get(label, None if self.path else PAPER_COLUMNS.get(label)))
-        return Keyword(next((name for name, column in self.columns.items() if column == label), None), label)
+            implied = None if self.path else PAPER_COLUMNS.get(label)
+            return Keyword(label, self.columns.get(label, implied), known)
+        name = next((name for name, column in self.columns.items() if column == label), None)
+        return Keyword(name, label, known)
 
     def output(self, typed: str | int | None, column: int | None, outputs: int) -> Keyword:
         """The keyword that a name, a column or both select among a backbone's outputs."""
@@ -72,7 +69,7 @@ class Dictionary:
             raise InputError(f"{found}; correct the index, or {NEED_DICTIONARY}")
         if not 0 <= column < outputs:
             raise InputError(f"the backbone has columns 0 to {outputs - 1}, not {column}; correct the keyword")
-        return Keyword(keyword.name, column)
+        return Keyword(keyword.name, column, keyword.known)
 
     def spelling(self, keyword: Keyword) -> str:
         return self.spellings.get(keyword.name or "", str(keyword))
@@ -89,19 +86,40 @@ class Dictionary:
 
 
 def find_dictionary(given: Path | None, checkpoint: Path | None = None) -> Dictionary:
-    """The named dictionary, or else ./dict, or else the dict folder beside the checkpoint, if any."""
-    if given and (given != Path("dict") or given.exists()):
-        return read_dictionary(given)
-    folders = [Path("dict"), *([checkpoint.parent / "dict"] if checkpoint else [])]
-    return next((read_dictionary(folder) for folder in folders if folder.is_dir()), Dictionary())
+    """The named dictionary, or else the dict folder beside the checkpoint, or else ./dict, if any.
+
+    Two that disagree are refused. Only one that was named may give a column another name.
+    """
+    own = _dictionary_in(checkpoint.parent / "dict") if checkpoint else None
+    is_named = given is not None and given != Path("dict")  # The paper's release passes ./dict, there or not.
+    other = read_dictionary(given) if given and is_named else _dictionary_in(Path("dict"))
+    if own is None or other is None:
+        return own or other or Dictionary()
+    own_names = {column: name for name, column in own.columns.items()}
+    for name, column in other.columns.items():
+        is_moved = own.columns.get(name, column) != column
+        if is_moved or (not is_named and own_names.get(column) != name):
+            there = f"it in column {own.columns[name]}" if is_moved else f"{own_names.get(column, 'nothing')} there"
+            cause = f"{other.path} has {name} in column {column}, but {own.path} has {there}"
+            raise InputError(f"{cause}; the second is beside the checkpoint, so name that with --dict, or correct it")
+    return other if given else own
+
+
+def _dictionary_in(folder: Path) -> Dictionary | None:
+    return read_dictionary(folder) if any((folder / name).is_file() for name in DICTIONARY_FILES) else None
 
 
 def read_dictionary(path: Path) -> Dictionary:
     if path.is_dir():
         path /= "dict.txt" if (path / "dict.txt").exists() else "words.txt"
+    lines = list(read_lines(path))
+    if lines and canonical(lines[0][1]) == FILLER:  # Today's words.txt: the names alone, in the columns' order.
+        if path.name == "words.txt" and path.with_name("dict.txt").is_file():
+            return read_dictionary(path.with_name("dict.txt"))
+        lines = [(number, f"{line} {column}") for column, (number, line) in enumerate(lines, -1)]
     columns: dict[str, int] = {}
     spellings = {}
-    for number, line in read_lines(path):
+    for number, line in lines:
         *words, last = line.split()
         column, name = canonical(last), str(canonical(" ".join(words)))
         if not words or not isinstance(column, int):
@@ -127,29 +145,29 @@ def format_dictionary(names: Iterable[str]) -> dict[str, str]:
 
 
 def distinct_labels(data: DataList) -> list[str | int]:
-    texts = dict.fromkeys(utterance.txt for utterance in data.utterances)
-    if None in texts:
-        unlabelled = next(utterance for utterance in data.utterances if utterance.txt is None)
-        raise InputError(f"{data.where(unlabelled)}: no `txt`; give the keyword, or {FILLER}")
-    return list(dict.fromkeys(canonical(text) for text in texts))
+    return list(dict.fromkeys(map(canonical, label_texts(data))))
 
 
 def label_columns(data: DataList, columns: dict[str, int]) -> np.ndarray:
     """Each utterance's dictionary id, or -1 for filler."""
-    distinct_labels(data)
-    labels = (canonical(utterance.txt) for utterance in data.utterances)
-    return np.array([label if isinstance(label, int) else columns.get(label, -1) for label in labels])
+    refuse_ambiguous(data, columns, known=columns)
+    labels = {text: canonical(text) for text in label_texts(data)}
+    ids: dict[object, int] = {
+        text: label if isinstance(label, int) else columns.get(label, -1) for text, label in labels.items()
+    }
+    return np.array([ids[utterance.txt] for utterance in data.utterances])
 
 
 def positives(data: DataList, keyword: Keyword, need_both: bool = True) -> np.ndarray:
-    """Which utterances are the keyword. There must be some that are and some that are not."""
+    """Which utterances are the keyword. With `need_both`, some must be and some must not."""
     labels = distinct_labels(data)
     for label in labels:
         is_name = isinstance(label, str)
         is_filler = label == FILLER if is_name else int(label) < 0
         if not is_filler and (keyword.name if is_name else keyword.column) is None:
             raise InputError(f"{data.path}: cannot tell if the label {label} is {keyword}; {NEED_DICTIONARY}")
-    matching = {text for text in {u.txt for u in data.utterances} if text is not None and keyword.matches(text)}
+    refuse_ambiguous(data, [keyword.name] if keyword.name else [], keyword.known)
+    matching = set(filter(keyword.matches, label_texts(data)))
     found = np.array([utterance.txt in matching for utterance in data.utterances], bool)
     if need_both and not found.any():
         raise InputError(f"{data.path}: no utterance is {keyword}; its labels are {some_of([*map(str, labels)])}")

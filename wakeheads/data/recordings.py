@@ -17,10 +17,11 @@ from wakeheads.data.audio import (
     report_skipped,
     source_of,
 )
-from wakeheads.data.augment import Random, Sounds
-from wakeheads.data.corpora import audio_files
+from wakeheads.data.conditions import Sounds
+from wakeheads.data.folders import list_of_files
 from wakeheads.data.identity import audio_identity
 from wakeheads.data.lists import DataList, Utterance, read_list
+from wakeheads.data.sounds import Random
 from wakeheads.errors import InputError
 from wakeheads.formats.work_folder import fingerprint
 from wakeheads.parallel import progress, thread_map
@@ -30,7 +31,7 @@ MAX_WHOLE_SECONDS = 120
 
 
 class Recordings:
-    """A list's clips. `owners` gives each clip's utterance, of which a long one may have several."""
+    """A list's clips. `rows` gives each clip's place in the list; a long utterance may have several clips."""
 
     def __init__(
         self,
@@ -45,16 +46,16 @@ class Recordings:
         """Utterances marked in `may_cut` are cut into clips of at most `longest` seconds."""
         self.data, self.rate, self.channel = data, rate, channel
         self._clips: list[np.ndarray | Source] = []
-        sizes, owners, problems, cached = [], [], {}, 0
+        sizes, rows, problems, cached = [], [], {}, 0
         with progress(f"read {data.path.name}", len(data), "clip") as bar:
             groups = (data.utterances[i : i + 32] for i in range(0, len(data), 32))
             decoded = (found for group in thread_map(self._decode, groups, workers) for found in group)
-            for owner, (utterance, (source, samples, size)) in enumerate(zip(data.utterances, decoded, strict=True)):
+            for row, (utterance, (source, samples, size)) in enumerate(zip(data.utterances, decoded, strict=True)):
                 bar.update()
                 if isinstance(samples, BadAudio):
                     problems[utterance.key] = describe(data, utterance, samples)
                     continue
-                pieces = max(-(-size // int(longest * rate)), 1) if may_cut is not None and may_cut[owner] else 1
+                pieces = max(-(-size // int(longest * rate)), 1) if may_cut is not None and may_cut[row] else 1
                 if size > pieces * MAX_WHOLE_SECONDS * rate:
                     raise InputError(
                         f"{data.where(utterance)}: is over {MAX_WHOLE_SECONDS} s; mark its part with `start` and `end`"
@@ -67,13 +68,14 @@ class Recordings:
                         times = ((source.start or 0) + at / rate for at in (start, end))
                         self._clips.append(Source(source.path, *times, channel=channel) if pieces > 1 else source)
                     sizes.append(end - start)
-                    owners.append(owner)
+                    rows.append(row)
         if problems and not skip_unreadable:
             raise UnreadableAudio(list(problems.values()))
-        if not owners:
+        if not rows:
             raise NothingReadable(problems)
         report_skipped(problems.values())
-        self.sizes, self.owners, self.skipped = np.array(sizes), np.array(owners), problems
+        self.sizes, self.rows, self.skipped = np.array(sizes), np.array(rows), problems
+        self.owners = self.rows
         self._cached_clips = np.searchsorted(np.cumsum(sizes), CACHE_SAMPLES)
 
     def _decode(self, utterances: Sequence[Utterance]) -> list[tuple[Source, np.ndarray | BadAudio | None, int]]:
@@ -98,7 +100,7 @@ class Recordings:
         try:
             samples = read_audio(stored, self.rate)
         except BadAudio as reason:
-            raise UnreadableAudio([describe(self.data, self.data.utterances[self.owners[clip]], reason)]) from None
+            raise UnreadableAudio([describe(self.data, self.data.utterances[self.rows[clip]], reason)]) from None
         if clip < self._cached_clips:
             self._clips[clip] = samples
         return samples
@@ -120,10 +122,5 @@ class Recordings:
 
 def read_sounds(path: Path, rate: int) -> Recordings:
     """Noises or room responses, from a list or a folder of audio."""
-    if path.is_dir():
-        data = DataList(path, [Utterance(str(i), wav=str(file.resolve())) for i, file in enumerate(audio_files(path))])
-        if not data:
-            raise InputError(f"{path}: has no audio files; name a folder or a list of some")
-    else:
-        data = read_list(path)
+    data = list_of_files(path) if path.is_dir() else read_list(path)
     return Recordings(data, rate, may_cut=np.ones(len(data), bool))

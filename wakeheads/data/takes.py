@@ -16,7 +16,8 @@ SPEECH_RANGE_DB = 30  # Sound this far under the takes is breath, echo or the ro
 TAKE_RANGE_DB = 15  # How much softer than the louder takes one may be.
 SHORTEST_SOUND, SHORTEST_TAKE, LONGEST_TAKE = 8, 20, 400  # In hops. A click is shorter than the first.
 ALWAYS_INSIDE, NEVER_INSIDE = 25, 80  # In hops: the pauses between these may or may not part two takes.
-LIKENESS_TOLERANCE = 0.1
+USUAL_TAKE = 220  # In hops. Anything longer that falls into like parts is several takes.
+LIKENESS_TOLERANCE, CLEARLY_UNLIKE = 0.1, 0.3
 
 
 def find_takes(samples: np.ndarray, rate: int) -> list[Span]:
@@ -36,7 +37,7 @@ def find_takes(samples: np.ndarray, rate: int) -> list[Span]:
     plausible = [takes for takes in options if takes and max(_lengths(takes)) <= LONGEST_TAKE]
     if not plausible:
         return [(start * hop, end * hop) for start, end in options[-1]]
-    unlikeness = [float(np.std(np.log(_lengths(takes)))) for takes in plausible]
+    unlikeness = [_unlikeness(takes) for takes in plausible]
     good = [
         takes for takes, own in zip(plausible, unlikeness, strict=True) if own <= min(unlikeness) + LIKENESS_TOLERANCE
     ]
@@ -96,6 +97,14 @@ def _joined(sounds: list[Span], longest_pause: int) -> list[Span]:
 
 def _lengths(spans: list[Span]) -> list[int]:
     return [end - start for start, end in spans]
+
+
+def _unlikeness(takes: list[Span]) -> float:
+    """The relative spread of their lengths."""
+    lengths = _lengths(takes)
+    if len(lengths) == 1 and lengths[0] > USUAL_TAKE:
+        return CLEARLY_UNLIKE
+    return float(np.std(np.log(lengths)))
 
 
 def _like_takes(spans: list[Span], levels: np.ndarray) -> list[Span]:

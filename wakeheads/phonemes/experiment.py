@@ -18,7 +18,7 @@ from wakeheads.phonemes.model import train_recogniser
 from wakeheads.phonemes.scoring import Scores, score_recogniser
 from wakeheads.phonemes.transcripts import Transcripts
 from wakeheads.stages.backbone_pass import PassOptions
-from wakeheads.training.job import RunOptions
+from wakeheads.training.settings import RunOptions
 
 log = logging.getLogger(__name__)
 

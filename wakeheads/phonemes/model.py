@@ -7,21 +7,21 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
-from wakeheads.backbones.checkpoint import Checkpoint, keyword_tensors
+from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
-from wakeheads.data.keywords import canonical, format_dictionary
+from wakeheads.backbones.typed_keywords import write_keyword_backbone
+from wakeheads.data.keywords import canonical
 from wakeheads.errors import InputError, check_version, some_of
-from wakeheads.formats.atomic import atomic_folder, write_file
 from wakeheads.formats.documents import read_json
-from wakeheads.formats.torch_files import save_torch_file
 from wakeheads.formats.work_folder import fingerprint
 from wakeheads.phonemes.graph import build_trellis, flatten
 from wakeheads.phonemes.gtc import gtc_loss
 from wakeheads.phonemes.lexicon import Lexicon, Pronunciation
 from wakeheads.phonemes.transcripts import Transcripts
-from wakeheads.training.examples import Batch
-from wakeheads.training.job import CONFIG, Job, RunOptions
+from wakeheads.training.backbone import CONFIG, BackboneTraining, Labelled
+from wakeheads.training.examples import FeatureBatch
 from wakeheads.training.loop import FINAL
+from wakeheads.training.settings import RunOptions
 
 FORMAT_VERSION = 1
 DESCRIPTION = "phonemes.json"
@@ -54,17 +54,17 @@ def train_recogniser(
     folder: Path,
     options: RunOptions,
 ) -> None:
-    description, job, labelled = Description(lexicon.symbols(), variants), Job(config, options), []
+    description, job, labelled = Description(lexicon.symbols(), variants), BackboneTraining(config, options), []
     for transcripts in (train, dev):
         targets = [description.numbered([word[:variants] for word in graph]) for graph in transcripts.graphs]
-        labelled.append((job.recordings(transcripts.data), targets))
+        labelled.append(Labelled(job.recordings(transcripts.data), targets))
 
-    def loss(model: nn.Module, batch: Batch) -> Tensor:
+    def loss(model: nn.Module, batch: FeatureBatch) -> Tensor:
         logits, _ = model(batch.features, batch.clips)
         losses = gtc_loss(batch.clips.pad(logits.log_softmax(dim=1)), batch.clips.counts, batch.targets)
         return torch.where(losses.isinf(), 0, losses)
 
-    files, identity = {DESCRIPTION: msgspec.json.encode(description).decode()}, fingerprint([t for _, t in labelled])
+    files, identity = {DESCRIPTION: msgspec.json.encode(description).decode()}, fingerprint([t for _, t, _ in labelled])
     job.run(labelled[0], labelled[1], len(description.symbols) + 1, loss, folder, files, identity)
 
 
@@ -73,7 +73,7 @@ def make_keyword_backbone(model_dir: Path, phrases: Sequence[str], lexicon: Lexi
     description, trellises = read_description(model_dir), []
     names = [str(canonical(f"<{phrase}>")) for phrase in phrases]
     for phrase, name in zip(phrases, names, strict=True):
-        words = lexicon.words(name.strip("<>").replace("_", " "))
+        words = lexicon.words(phrase.strip("<>").replace("_", " "))
         if not words or names.count(name) > 1:
             raise InputError(f"the phrase {phrase!r} is empty or given twice; give distinct phrases")
         if unknown := lexicon.unknown(words):
@@ -82,8 +82,6 @@ def make_keyword_backbone(model_dir: Path, phrases: Sequence[str], lexicon: Lexi
         if foreign := sorted({s for word in graph for variant in word for s in variant} - set(description.symbols)):
             raise InputError(f"{model_dir}: has no phoneme {some_of(foreign)}; spell {phrase!r} with its own")
         trellises.append(build_trellis(flatten(description.numbered(graph))))
-    with atomic_folder(out_dir) as folder:
-        save_torch_file(folder / FINAL, Checkpoint(model_dir / FINAL).state | keyword_tensors(trellises))
-        write_file(folder / CONFIG, (model_dir / CONFIG).read_bytes())
-        for name, text in format_dictionary(names).items():
-            write_file(folder / "dict" / name, text)
+    checkpoint = Checkpoint(model_dir / FINAL)
+    checkpoint.set_keywords(trellises)
+    write_keyword_backbone(checkpoint, model_dir / CONFIG, names, out_dir)

@@ -9,16 +9,15 @@ import numpy as np
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
-from wakeheads.backbones.engines.device import choose_device
 from wakeheads.backbones.engines.text_keyword import BLANK
 from wakeheads.backbones.frames import CLIP, FIRST, LAST, Frames
-from wakeheads.backbones.loader import build_engine
+from wakeheads.backbones.loader import load_engine
 from wakeheads.errors import InputError, needs_extra
 from wakeheads.phonemes.lexicon import Pronunciation
 from wakeheads.phonemes.model import read_description
 from wakeheads.phonemes.transcripts import Transcripts, read_references
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
-from wakeheads.training.job import CONFIG
+from wakeheads.training.backbone import CONFIG
 from wakeheads.training.loop import FINAL
 
 TRANSCRIBED = "transcribed phones"
@@ -109,7 +108,7 @@ def score_recogniser(folder: Path, transcripts: Transcripts, options: PassOption
         raise InputError(f"{folder}: was trained with other phonemes; pass the --lexicon that it was trained with")
     references = read_references(data)
     config, readout = Config(folder / CONFIG, "gtc"), _BestSymbol(len(description.symbols) + 1)
-    engine = build_engine(checkpoint.model(config), checkpoint.front_end(config), readout, choose_device(gpu))
+    engine = load_engine(checkpoint, config, readout, gpu)
     heard = {}
     for paths in BackbonePass(engine, data, _Paths(), options, "recognise"):
         for clip, path in paths.items():

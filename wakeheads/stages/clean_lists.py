@@ -12,19 +12,22 @@ from wakeheads.formats.text import read_lines
 log = logging.getLogger(__name__)
 
 LEVELS = ("bad", "ultra", "vh")
+_NAMES = ", ".join(f"removed_{level}.txt" for level in LEVELS)
 
 
 def removed_keys(data: DataList, keys_dir: Path) -> dict[str, set[str]]:
-    """For each level, its own keys and all earlier levels'. An audit of one's own may stop after any level."""
+    """For each level, its own keys and all earlier levels'. An audit of one's own need not use every level."""
+    paths = {level: keys_dir / f"removed_{level}.txt" for level in LEVELS}
+    if strays := sorted(set(keys_dir.glob("removed_*.txt")) - set(paths.values())):
+        cause = "looks like an audit's keys, perhaps a newer download, but has no level's name"
+        raise InputError(f"{strays[0]}: {cause}; rename it to one of {_NAMES}, or move it away")
+    if not any(path.exists() for path in paths.values()):
+        raise InputError(f"{keys_dir}: has none of {_NAMES}; name the folder of the audit's keys")
     known, removed, so_far = set(data.keys), {}, set[str]()
-    for level in LEVELS:
-        path = keys_dir / f"removed_{level}.txt"
-        is_unfinished = level != LEVELS[0] and not any(
-            (keys_dir / f"removed_{later}.txt").exists() for later in LEVELS[LEVELS.index(level) :]
-        )
-        if is_unfinished:
+    for level, path in paths.items():
+        if not path.exists():
             log.warning("%s: is absent, so this level removes nothing more", path)
-        keys = {} if is_unfinished else read_keys(path)
+        keys = read_keys(path) if path.exists() else {}
         if unknown := [key for key in keys if key not in known]:
             cause = f"{unknown[0]} is not in {data.path} ({len(unknown)} such key(s) here)"
             raise InputError(f"{path}:{keys[unknown[0]]}: {cause}; name the full test list that was audited")

@@ -1,31 +1,47 @@
 """Recordings as batches of features. All randomness follows from the seed, the epoch and the batch."""
 
+import json
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wakeheads.backbones.clips import Clips
-from wakeheads.data.augment import Augmenter, Random, dither
+from wakeheads.backbones.modules import GlobalCmvn
+from wakeheads.data.augment import Augmenter, dither
 from wakeheads.data.recordings import Recordings
+from wakeheads.data.sounds import Random
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.frontend.warps import UNWARPED, WarpFamily, warp_set
 from wakeheads.training.batches import Epoch
 
 CLIPS_PER_TASK = 16
-CMVN_CLIPS = 20_000
 
 
-class Batch(NamedTuple):
+class Example(NamedTuple):
+    """A clip as the network hears it. Its own speech is `samples[start:end]`; the rest was added."""
+
+    samples: np.ndarray
+    target: Any
+    start: int
+    end: int
+
+
+class FeatureBatch(NamedTuple):
     features: Tensor  # (frames, dim)
     clips: Clips
-    lead_in: Tensor  # Frames of other audio before each clip.
+    starts: Tensor  # Each example's `start` and `end`, in frames.
+    ends: Tensor
     targets: list[Any]
+
+
+Batch = FeatureBatch
 
 
 def front_ends(settings: FeatureSettings, family: WarpFamily | None) -> list[FrontEnd]:
@@ -35,7 +51,7 @@ def front_ends(settings: FeatureSettings, family: WarpFamily | None) -> list[Fro
 
 @dataclass
 class Examples:
-    """`targets` has an entry for each utterance of the list. Without an augmenter nothing is random.
+    """`targets` has an entry for each utterance of the list. Without an augmenter only the dither is random.
 
     Given the 21 warps' front ends, each epoch draws one, and the last epoch is unwarped.
     """
@@ -46,12 +62,14 @@ class Examples:
     augmenter: Augmenter | None = None
     dither: float = 0.0
     frame: Callable[[np.ndarray, Random | None], np.ndarray] | None = None  # Fits a clip to a fixed length.
-    usable: np.ndarray = field(init=False)
+    usable: np.ndarray = field(init=False)  # The clips of one epoch.
+
+    cmvn_clips: ClassVar[int] = 20_000  # The most that the features' statistics are taken from.
 
     def __post_init__(self) -> None:
         self.settings = self.front_ends[0].settings
-        long_enough = self.recordings.sizes >= (0 if self.frame else self.settings.window_samples)
-        self.usable = np.flatnonzero(long_enough)
+        shortest = 0 if self.frame else self.settings.samples_for(1)
+        self.usable = np.flatnonzero(self.recordings.sizes >= shortest)
 
     @property
     def seconds(self) -> float:
@@ -64,7 +82,7 @@ class Examples:
     def fingerprint(self) -> str:
         return self.recordings.fingerprint()
 
-    def batches(self, epoch: Epoch) -> list[Callable[[], Batch]]:
+    def batches(self, epoch: Epoch) -> list[Callable[[], FeatureBatch]]:
         front_end = self.front_end(epoch.seed, epoch.number, epoch.is_last)
         shares = epoch.shares(self.usable, self.recordings.sizes / self.settings.sample_rate)
         seeds = ((epoch.seed, epoch.number, number, epoch.processes.rank) for number in range(len(shares)))
@@ -81,49 +99,75 @@ class Examples:
 
     def load(
         self, clips: np.ndarray, front_end: FrontEnd, seed: Sequence[int], device: torch.device, run: Callable = map
-    ) -> Batch:
+    ) -> FeatureBatch:
         """`run` maps a function over parts of the batch, on as many threads as it likes."""
 
-        def part(start: int) -> tuple[np.ndarray, np.ndarray, list[int]]:
-            return self._features(
-                clips[start : start + CLIPS_PER_TASK], front_end, np.random.default_rng([*seed, start])
-            )
+        def part(first: int) -> tuple[list[Example], np.ndarray, np.ndarray]:
+            random = np.random.default_rng([*seed, first])
+            examples = [self.hear(clip, random) for clip in clips[first : first + CLIPS_PER_TASK]]
+            features, counts = self._features(examples, front_end, random)
+            if self.augmenter and self.augmenter.settings.spec_aug:
+                by_frame = features.reshape(len(features), -1, self.settings.frame_dim)
+                for of_one_clip in np.split(by_frame, np.cumsum(counts)[:-1]):
+                    self.augmenter.settings.spec_aug_conf.apply(of_one_clip, random, self.settings.frame_skip)
+            return examples, features, counts
 
-        parts = run(part, range(0, len(clips), CLIPS_PER_TASK))
-        features, counts, lead_in = (torch.from_numpy(np.concatenate(arrays)) for arrays in zip(*parts, strict=True))
-        targets = [self.targets[owner] for owner in self.recordings.owners[clips]]
-        return Batch(features.to(device), Clips(counts, device=device), lead_in.to(device), targets)
+        parts, features, counts = zip(*run(part, range(0, len(clips), CLIPS_PER_TASK)), strict=True)
+        examples = [example for own in parts for example in own]
+        hop = self.settings.hop_samples * self.settings.frame_skip
+        return FeatureBatch(
+            features=torch.from_numpy(np.concatenate(features)).to(device),
+            clips=Clips(torch.from_numpy(np.concatenate(counts)), device=device),
+            starts=torch.tensor([example.start // hop for example in examples], device=device),
+            ends=torch.tensor([example.end // hop for example in examples], device=device),
+            targets=[example.target for example in examples],
+        )
 
-    def _features(
-        self, clips: np.ndarray, front_end: FrontEnd, random: Random
-    ) -> tuple[np.ndarray, np.ndarray, list[int]]:
-        augmenter, settings, waves, lead_ins = self.augmenter, self.settings, [], []
-        for clip in clips:
-            samples, lead_in = augmenter(self.recordings[clip], random) if augmenter else (self.recordings[clip], 0)
-            if self.frame:
-                samples = self.frame(samples, random if augmenter else None)
-            if len(samples) < settings.window_samples:  # Sped up, a one-frame clip may have none.
-                samples = np.pad(samples, (0, settings.window_samples))
+    def target(self, clip: int) -> Any:
+        return self.targets[self.recordings.rows[clip]]
+
+    def hear(self, clip: int, random: Random) -> Example:
+        if self.augmenter is None:
+            return self.typical(clip, random)
+        samples, lead_in = self.augmenter(self.recordings[clip], random)
+        if self.frame:
+            samples = self.frame(samples, random)
+        return Example(samples, self.target(clip), lead_in, len(samples))
+
+    def typical(self, clip: int, random: Random) -> Example:
+        """The clip as the features' statistics should know it."""
+        samples = self.frame(self.recordings[clip], None) if self.frame else self.recordings[clip]
+        return Example(samples, self.target(clip), 0, len(samples))
+
+    def _features(self, examples: list[Example], front_end: FrontEnd, random: Random) -> tuple[np.ndarray, np.ndarray]:
+        shortest, waves = self.settings.samples_for(1), []
+        for example in examples:
+            samples = example.samples
+            if len(samples) < shortest:  # Sped up, a one-frame clip may have none.
+                samples = np.pad(samples, (0, shortest))
             waves.append(dither(samples, self.dither, random))
-            lead_ins.append(lead_in // settings.hop_samples)
-        features, counts = front_end.batch(waves)
-        if augmenter and augmenter.settings.spec_aug:
-            for clip_features in np.split(features.reshape(len(features), -1, settings.dim), np.cumsum(counts)[:-1]):
-                augmenter.settings.spec_aug_conf.apply(clip_features, random)
-        return features, counts, lead_ins
+        return front_end.batch(waves)
 
     def statistics(self) -> tuple[np.ndarray, np.ndarray, int]:
-        """Sums of the clean features and of their squares, and the number of frames: a wekws global_cmvn."""
-        plain = Examples(self.recordings, self.targets, self.front_ends, None, self.dither, self.frame)
-        clips, front_end = self.usable[:: -(-len(self.usable) // CMVN_CLIPS)], self.front_end(0, 0, is_last=True)
-        sums: Any = 0.0
-        squares: Any = 0.0
-        frames = 0
-        for start in range(0, len(clips), CLIPS_PER_TASK):
-            features = plain._features(clips[start : start + CLIPS_PER_TASK], front_end, np.random.default_rng(start))[
-                0
-            ]
-            sums = sums + features.sum(axis=0, dtype=np.float64)
-            squares = squares + np.einsum("ij,ij->j", features, features, dtype=np.float64)
+        """Sums of the features and of their squares, and the number of frames: a wekws global_cmvn."""
+        clips = self.usable[:: math.ceil(len(self.usable) / self.cmvn_clips)]
+        front_end = self.front_end(seed=0, epoch=0, is_last=True)
+        sums, squares, frames = [], [], 0
+        for first in range(0, len(clips), CLIPS_PER_TASK):
+            random = np.random.default_rng(first)
+            examples = [self.typical(clip, random) for clip in clips[first : first + CLIPS_PER_TASK]]
+            features, _ = self._features(examples, front_end, random)
+            sums.append(features.sum(axis=0, dtype=np.float64))
+            squares.append(np.einsum("ij,ij->j", features, features, dtype=np.float64))
             frames += len(features)
-        return sums, squares, frames
+        return np.sum(sums, axis=0), np.sum(squares, axis=0), frames
+
+
+def set_cmvn(cmvn: GlobalCmvn, examples: Examples) -> str:
+    """Fill in the statistics of the examples, and return them as a global_cmvn file."""
+    sums, squares, frames = examples.statistics()
+    mean = sums / frames
+    variance = (squares / frames - mean**2).clip(min=1e-20)
+    cmvn.mean.copy_(torch.from_numpy(mean))
+    cmvn.istd.copy_(torch.from_numpy(variance**-0.5))
+    return json.dumps({"mean_stat": sums.tolist(), "var_stat": squares.tolist(), "frame_num": frames})
