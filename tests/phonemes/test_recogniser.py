@@ -36,7 +36,7 @@ def language(tmp_path_factory):
         "optim_conf": {"lr": 0.02},
         "training_config": {"criterion": "gtc", "max_epoch": 14},
     }
-    config["dataset_conf"]["batch_conf"] = {"batch_size": 4}
+    config["dataset_conf"] |= {"batch_conf": {"batch_size": 4}, "spec_aug": False}
     return {
         "lists": folder,
         "lexicon": folder / "lexicon",
