@@ -76,7 +76,8 @@ class VerifierHead(Struct, frozen=True):
 class KeywordHead(Struct, frozen=True, kw_only=True):
     """Fires at a logit of `threshold` or more, and then rests for `window_shift` frames.
 
-    `tail` gives the threshold for any rate of false alarms.
+    `tail` gives the threshold for any rate of false alarms. Detection does not use `keyword_means`: they are the mean
+    features of the keyword's takes, which `adapt` needs.
     """
 
     name: str
@@ -87,6 +88,7 @@ class KeywordHead(Struct, frozen=True, kw_only=True):
     threshold: float
     window_shift: Annotated[int, Meta(ge=1, le=2**20)]
     tail: Tail | None = None
+    keyword_means: list[list[float]] = []
 
 
 @dataclass(frozen=True)
