@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from wakeheads.parallel import worker_count
 
 CORES = worker_count()
+THIS_CHECKOUT = Path(__file__).resolve().parent.parent
 
 
 class Timing(NamedTuple):
@@ -75,6 +76,12 @@ def run_command(*arguments: object, **environment: str) -> Timing:
         seconds = time.perf_counter() - started
         require(run.returncode == 0, run.stderr)
         return Timing(seconds, _peak_megabytes(status.read()), [run.stdout, run.stderr])
+
+
+def run_checkout(checkout: Path, *arguments: object, **environment: str) -> Timing:
+    """As `run_command`, with that checkout's code whatever is installed or in the working directory."""
+    require((checkout / "wakeheads").is_dir(), f"{checkout} is not a checkout of this project")
+    return run_command(*arguments, PYTHONPATH=str(checkout.resolve()), PYTHONSAFEPATH="1", **environment)
 
 
 def require(condition: object, problem: str) -> None:

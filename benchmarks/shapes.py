@@ -5,6 +5,7 @@ Usage: python -m benchmarks.shapes LISTS
 
 import json
 import os
+import shutil
 import sys
 import tempfile
 from pathlib import Path
@@ -21,57 +22,31 @@ from wakeheads.formats.markup import markdown_table
 from wakeheads.frontend.settings import FeatureSettings
 
 
-def start_up(few: Path, folder: Path) -> list[list[str]]:
+def every_command(few: Path, folder: Path) -> list[list[str]]:
     model = ["--checkpoint", DEMO / "final.pt"]
-    (pool, head, scores) = (folder / name for name in ("pool", "h.pt", "h.score"))
-    (jobs := folder / "jobs.json").write_text(
-        json.dumps([{"keyword": 0, "heads": [str(head)], "gated_dir": str(folder)}])
-    )
-    counting, wav = ["--test_data", few, "--keyword", "computer"], read_list(few).utterances[0].wav
+    head, scores, jobs = folder / "h.pt", folder / "h.score", folder / "jobs.json"
+    jobs.write_text(json.dumps([{"keyword": 0, "heads": [str(head)], "gated_dir": str(folder)}]))
+    counting = ["--test_data", few, "--keyword", "computer"]
+    pools = ["--train_feats", folder / "extract", "--dev_feats", folder / "extract", "--dev_list", few]
+    fitting = ["--train_list", few, "--dev_list", few, "--keyword", "computer"]
     commands = {
-        "extract": lambda run: [*model, "--test_data", few, "--output_dir", f"{pool}{run}"],
-        "train-head": lambda run: [
-            "--train_feats",
-            f"{pool}0",
-            "--dev_feats",
-            f"{pool}0",
-            "--dev_list",
-            few,
-            "--out_model",
-            head,
-        ],
-        "score": lambda run: [*model, "--test_data", few, "--jobs", jobs],
-        "evaluate": lambda run: ["--score_file", scores, *counting],
-        "diff": lambda run: [scores, scores],
-        "compare": lambda run: [scores, scores, *counting],
-        "fit": lambda run: [
-            *model,
-            "--train_list",
-            few,
-            "--dev_list",
-            few,
-            "--keyword",
-            "computer",
-            "--out_model",
-            folder / "f.pt",
-        ],
-        "export": lambda run: [*model, "--heads", head, "--out_model", folder / "d.onnx"],
-        "listen": lambda run: [wav],
-        "train": lambda run: [
-            "--train_data",
-            few,
-            "--cv_data",
-            few,
-            "--max_epoch",
-            1,
-            "--model_dir",
-            folder / f"m{run}",
-        ],
+        "extract": [*model, "--test_data", few, "--output_dir", folder / "extract"],
+        "train-head": [*pools, "--out_model", head],
+        "score": [*model, "--test_data", few, "--jobs", jobs],
+        "evaluate": ["--score_file", scores, *counting],
+        "diff": [scores, scores],
+        "compare": [scores, scores, *counting],
+        "fit": [*model, *fitting, "--out_model", folder / "f.pt"],
+        "export": [*model, "--heads", head, "--out_model", folder / "d.onnx"],
+        "listen": [read_list(few).utterances[0].wav],
+        "train": ["--train_data", few, "--cv_data", few, "--max_epoch", 1, "--model_dir", folder / "train"],
     }
     grid = [["Command", "First ever, s", "Again, s"]]
     for name, arguments in commands.items():
-        runs = [run_command(name, *arguments(run), NUMBA_CACHE_DIR=str(folder / "cache")) for run in (0, 1)]
-        grid.append([name, *(f"{run.seconds:.1f}" for run in runs)])
+        grid.append([name])
+        for _ in range(2):
+            shutil.rmtree(folder / name, ignore_errors=True)
+            grid[-1].append(f"{run_command(name, *arguments, NUMBA_CACHE_DIR=str(folder / 'cache')).seconds:.1f}")
     return grid
 
 
@@ -133,16 +108,17 @@ def shapes(few: Path, hour: np.ndarray, folder: Path) -> list[list[str]]:
     return grid
 
 
-if __name__ == "__main__":
-    data = read_list(Path(sys.argv[1], "test.list"))
+def main(lists: Path) -> None:
+    data = read_list(lists / "test.list")
     with tempfile.TemporaryDirectory() as temporary:
-        write_list(sample := Path(temporary, "few.list"), data.utterances[:: len(data) // 60])
-        print(
-            markdown_table("About sixty clips, from an empty compile cache", start_up(sample, Path(temporary)), 1),
-            flush=True,
-        )
-        print(
-            markdown_table(
-                "Scoring the baseline and one head", shapes(sample, joined_audio(data.path, 3600), Path(temporary)), 1
-            )
-        )
+        folder = Path(temporary)
+        few = folder / "few.list"
+        write_list(few, data.utterances[:: len(data) // 60])
+        times = every_command(few, folder)
+        print(markdown_table("About sixty clips, from an empty compile cache", times, 1), flush=True)
+        times = shapes(few, joined_audio(data.path, 3600), folder)
+        print(markdown_table("Scoring the baseline and one head", times, 1))
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
