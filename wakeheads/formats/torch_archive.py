@@ -86,7 +86,7 @@ class _Writer(pickle._Pickler):
         if isinstance(value, np.ndarray):
             self._save_tensor(value)
         else:
-            super().save(value.item() if isinstance(value, np.generic) else value)
+            super().save(value.item() if isinstance(value, np.generic) else value)  # type: ignore[misc]
 
     def _save_tensor(self, array: np.ndarray) -> None:
         """As the call rebuild(storage, offset, shape, strides, requires_grad, hooks)."""

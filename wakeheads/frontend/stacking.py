@@ -13,12 +13,9 @@ def stacked_frames(settings: FeatureSettings, counts: np.ndarray) -> tuple[np.nd
     row_counts = settings.stacked_counts(counts)
     clip_starts = np.repeat(np.cumsum(counts) - counts, row_counts)
     times = np.arange(row_counts.sum()) - np.repeat(np.cumsum(row_counts) - row_counts, row_counts)
-    return clip_starts[:, None] + _frames_of(settings, times), row_counts
-
-
-def _frames_of(settings: FeatureSettings, times: np.ndarray) -> np.ndarray:
     lags = np.arange(-settings.left_context, settings.right_context + 1)
-    return np.maximum(times[:, None] * settings.frame_skip + lags, 0)
+    frames = np.maximum(times[:, None] * settings.frame_skip + lags, 0)
+    return clip_starts[:, None] + frames, row_counts
 
 
 def side_by_side(settings: FeatureSettings, features: np.ndarray, frames: np.ndarray) -> np.ndarray:
@@ -33,15 +30,19 @@ class StreamStacker:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
-        self._frames = self._rows = 0
-        self._kept: list[np.ndarray] = []
+        self._lags = np.arange(settings.stack_size)
+        self._kept: np.ndarray | None = None
+        self._next = 0  # Where the next row begins, counted from the first kept frame.
 
     def push(self, features: np.ndarray) -> np.ndarray:
         settings = self.settings
-        self._frames += len(features)
-        recent = np.concatenate([*self._kept, features])
-        self._kept = [recent[-settings.stack_size :]]
-        times = np.arange(self._rows, settings.stacked_counts(np.array(self._frames)))
-        self._rows += len(times)
-        first_recent = self._frames - len(recent)
-        return side_by_side(settings, recent, _frames_of(settings, times) - first_recent)
+        if self._kept is None and len(features):
+            self._kept = features[:1].repeat(settings.left_context, axis=0)
+        recent = features if self._kept is None else np.concatenate((self._kept, features))
+        starts = np.arange(self._next, len(recent) - settings.stack_size + 1, settings.frame_skip)
+        self._next += len(starts) * settings.frame_skip
+        if len(recent):
+            done = min(self._next, len(recent))
+            self._kept = recent[done:]
+            self._next -= done
+        return side_by_side(settings, recent, starts[:, None] + self._lags)

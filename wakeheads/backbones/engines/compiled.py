@@ -6,16 +6,13 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from wakeheads.backbones.engines.interface import NO_SAMPLES as NO_SAMPLES
-from wakeheads.backbones.engines.interface import UNBOUNDED_REACH, FeatureEngine, Stream
+from wakeheads.backbones.engines.interface import NO_SAMPLES, UNBOUNDED_REACH, FeatureEngine, Stream
 from wakeheads.backbones.engines.kernels import sigmoid
 from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.backbones.engines.network import Network
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.parallel import thread_map
-
-Engine = FeatureEngine
 
 
 class Readout(Protocol):
