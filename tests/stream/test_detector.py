@@ -114,6 +114,35 @@ def test_recorded_features_are_the_features():
             record(Features("mine", 3, {"other": statistic}), 4)
 
 
+def test_a_users_statistic_is_exported_and_then_needs_no_python(cli, checkpoint, pools, tmp_path):
+    (mine := tmp_path / "mine.py").write_text(
+        "import numpy as np, wakeheads as wh\n"
+        "wh.add_statistic('min', lambda h, p: h.min(axis=1))\n"
+        "wh.add_statistic('odd', lambda h, p: np.tanh(-h[:, ::3].sum(axis=1)) * np.exp(p) + np.square(p) ** 1.5)\n"
+        "wh.add_statistic('spread', lambda h, p: np.log1p(h.var(axis=1)))\n"
+        "wh.add_variant('mine', ['min', 'odd', 'spread'])\n"
+    )
+    head, model = tmp_path / "head.pt", tmp_path / "mine.onnx"
+    cli("train-head", **pools, out_model=head, variant="mine", python=mine, epochs=3, target_fa=900)
+    cli("export", checkpoint=checkpoint, heads=head, python=mine, out_model=model, threshold=0.2)
+    data = kit.write_rows(tmp_path / "list", [kit.clip_row(tmp_path / "audio.wav", AUDIO)])
+    cli("score", checkpoint=checkpoint, test_data=data, python=mine, jobs=kit.write_jobs(tmp_path, [head]))
+    scores = kit.read_score_file(tmp_path / "head.score")["audio"]
+    expected = [(t, scores[t]) for t in slow.alarm_frames(scores, 0.2, 50)]
+    assert [(round(hit.time * 100), hit.score) for hit in in_chunks(Detector(model), AUDIO, 1000)] == expected
+    standins.assert_graph_fires_with(Detector(model), model, AUDIO / 32768)
+
+
+def test_the_backbone_alone_is_exported_for_wekws(cli, checkpoint, head, tmp_path):
+    cli("export", checkpoint=checkpoint, format="wekws", out_model=tmp_path / "a.onnx")
+    assert [given.name for given in onnx.load(tmp_path / "a.onnx").graph.input] == ["input", "cache"]
+    assert "not a whole detector" in cli.refuses("listen", "-", model=tmp_path / "a.onnx")
+    assert "--heads" in cli.refuses(
+        "export", checkpoint=checkpoint, format="wekws", heads=head, out_model=tmp_path / "b"
+    )
+    assert "--heads" in cli.refuses("export", checkpoint=checkpoint, out_model=tmp_path / "b")
+
+
 def test_a_damaged_file_is_refused(tmp_path):
     with zipfile.ZipFile(kit.ROOT / "tests/fixtures/0.1.0.zip") as archive:
         write_detector(tmp_path / "good.onnx", read_detector(archive.extract("ds_tcn.onnx", tmp_path)))

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from wakeheads.cli.arguments import RATE, SHARE, Arguments, Parser, add_checkpoint, add_command, check_outputs, ranged
+from wakeheads.cli.pipeline import add_python
 from wakeheads.errors import InputError, needs_extra, some_of
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ def add_commands(commands: Any) -> None:
     parser.add_argument("--keyword", nargs="+", default=(), help="for heads of the paper's release, which record none")
     parser.add_argument("--threshold", nargs="+", type=SHARE, default=(), help="scores, in place of the heads' own")
     parser.number("--pre_thresh", SHARE, None, "the gate, in place of the heads' own")
+    add_python(parser)
     parser.add_argument(
         "--format",
         choices=("detector", "wekws"),
@@ -102,6 +104,7 @@ def export(arguments: Arguments) -> None:
     """Write a backbone and its heads as one ONNX file, which is the whole detector."""
     from wakeheads.backbones.loader import load_backbone
     from wakeheads.formats.atomic import write_file
+    from wakeheads.heads import extended
     from wakeheads.metrics import to_scores
     from wakeheads.stages import export as stage
     from wakeheads.stages.jobs import expand
@@ -120,9 +123,10 @@ def export(arguments: Arguments) -> None:
         write_file(arguments.out_model, format_runtime_model(backbone))
         print(f"{arguments.out_model}: {runtime_note(backbone)}")
         return
-    file = stage.export(
-        backbone, heads, arguments.out_model, arguments.keyword, arguments.threshold, arguments.pre_thresh
-    )
+    with extended(arguments.python):
+        file = stage.export(
+            backbone, heads, arguments.out_model, arguments.keyword, arguments.threshold, arguments.pre_thresh
+        )
     for head in file.heads:
         decision = f"gate {head.proposer.gate:g}, threshold {to_scores(head.threshold):.6f}"
         print(f"{arguments.out_model}: {head.keyword} by {head.name}, {decision} (logit {head.threshold:.6g})")
