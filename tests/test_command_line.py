@@ -32,6 +32,13 @@ def test_commands_are_listed_in_groups_with_the_papers_first(cli):
     assert re.match(r"wakeheads \d+\.\d+", cli("--version"))
 
 
+def test_a_missing_package_is_named_in_one_line(cli, lists, tmp_path):
+    (tmp_path / "mine.py").write_text("import no_such_package")
+    flags = {"test_data": lists / "dev.list", "output_dir": tmp_path / "pool"}
+    message = cli.refuses("extract", checkpoint=tmp_path / "mine.py", **flags)
+    assert "needs no_such_package, which is not installed" in message
+
+
 def test_an_option_given_twice_adds_up_or_is_refused(cli):
     assert "--fa_target is given twice, as 1.0 and 2.0" in cli.refuses("evaluate", "--fa_target", 1, "--fa_target=2")
     assert "given twice" in cli.refuses("commands", "train", "--seed", 1, "--seed", 2)

@@ -28,16 +28,6 @@ LOWEST_MEAN_LOG_MEL = -3.0  # Speech averages 8 to 16 at ±32768, and 20.8 less 
 OWN_CONFIG = "use the config that the model was trained with"
 
 
-def keyword_tensors(trellises: Sequence[Trellis]) -> dict[str, np.ndarray]:
-    """What turns the checkpoint of a phoneme or token model into a backbone for typed keywords."""
-    tensors = {
-        f"{KEYWORDS}{index}.{name}": array
-        for index, trellis in enumerate(trellises)
-        for name, array in trellis._asdict().items()
-    }
-    return tensors | {f"{KEYWORDS}version": np.array(KEYWORDS_VERSION)}
-
-
 class Checkpoint:
     """`state` holds NumPy arrays. Only `model` and `load_into` import torch."""
 
@@ -63,7 +53,11 @@ class Checkpoint:
         return digest_of(*(name.encode() + self.state[name].astype(np.float32).tobytes() for name in names))
 
     def set_keywords(self, trellises: Sequence[Trellis]) -> None:
-        self.state = self.network_state | keyword_tensors(trellises)
+        """Turn a phoneme or token model into a backbone for typed keywords."""
+        self.state = self.network_state
+        for index, trellis in enumerate(trellises):
+            self.state |= {f"{KEYWORDS}{index}.{name}": array for name, array in trellis._asdict().items()}
+        self.state[f"{KEYWORDS}version"] = np.array(KEYWORDS_VERSION)
 
     def text_keywords(self) -> TextKeywords | None:
         if f"{KEYWORDS}version" not in self.state:

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -93,15 +92,6 @@ def load_engine(
 
     front_end = TorchFrontEnd(settings, choose_device(gpu), pin_memory)
     return TorchEngine(weights.model(conf), front_end, readout)
-
-
-def build_engine(model: Any, settings: Any, readout: Readout | None, device: Any) -> Engine:
-    from wakeheads.backbones.engines.device import TorchEngine, TorchFrontEnd
-    from wakeheads.backbones.engines.fold import fold
-
-    if device.type == "cpu":
-        return CompiledEngine(settings, fold(model), readout)
-    return TorchEngine(model, TorchFrontEnd(settings, device), readout)
 
 
 def _build(

@@ -4,6 +4,7 @@ import argparse
 import gc
 import importlib
 import logging
+import os
 import pkgutil
 import signal
 import sys
@@ -74,6 +75,8 @@ def _listing(commands: dict[str, Parser]) -> str:
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    # Before torch loads. Threads that spin while they wait starve each other on a busy machine.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     bytes(HEAP_BYTES)  # Having freed this, glibc reuses smaller blocks rather than mapping each one afresh.
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     arguments = build_parser().parse_args(argv)
@@ -86,6 +89,9 @@ def main(argv: Sequence[str] | None = None) -> None:
     except (Exception, KeyboardInterrupt) as error:
         if _comes_of_interrupt(error):
             _stop("interrupted", EXIT_INTERRUPTED)
+        if isinstance(error, ModuleNotFoundError) and error.name and "." not in error.name:
+            remedy = "install it, or for all of wakeheads run in a checkout: pip install ."
+            _stop(f"this command needs {error.name}, which is not installed; {remedy}", EXIT_INPUT_ERROR)
         if isinstance(error, OSError) and error.filename:
             _stop(f"{error.filename}: {error.strerror}", EXIT_INPUT_ERROR)
         if isinstance(error, InputError | OSError):

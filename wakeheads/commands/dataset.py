@@ -7,11 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from wakeheads.data.augment import Random, Sounds
-from wakeheads.data.corpora import audio_files
+from wakeheads.data.conditions import Sounds
+from wakeheads.data.folders import audio_files
 from wakeheads.data.identity import audio_identity, files_identity
 from wakeheads.data.lists import SPLITS, DataList, Utterance
 from wakeheads.data.recordings import Recordings, read_sounds
+from wakeheads.data.sounds import Random
 from wakeheads.errors import InputError, some_of
 from wakeheads.formats.text import read_lines
 from wakeheads.formats.work_folder import fingerprint

@@ -20,9 +20,9 @@ from wakeheads.formats.torch_files import load_torch_file
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, UNWARPED, warp_set
 from wakeheads.parallel import progress
-from wakeheads.training.examples import Batch, Examples, front_ends
-from wakeheads.training.job import set_cmvn
-from wakeheads.training.loop import FINAL, Plan, train_in_folder
+from wakeheads.training.examples import Examples, FeatureBatch, front_ends, set_cmvn
+from wakeheads.training.loop import FINAL, train_in_folder
+from wakeheads.training.plan import Plan
 
 FORMAT_VERSION = 1
 DESCRIPTION = "classifier.json"
@@ -128,7 +128,7 @@ def train_classifier(
     dev = Examples(*data.labelled("dev"), front_ends=unwarped, dither=DITHER, frame=one_second)
     set_cmvn(model.cmvn, train)
 
-    def loss(network: nn.Module, batch: Batch) -> Tensor:
+    def loss(network: nn.Module, batch: FeatureBatch) -> Tensor:
         logits = network(batch.features, len(batch.targets))
         labels = torch.tensor(batch.targets, device=logits.device)
         return nn.functional.cross_entropy(logits, labels, reduction="none", label_smoothing=settings.label_smoothing)
@@ -156,7 +156,7 @@ def evaluate_classifier(data: SpeechCommands, folder: Path, device: torch.device
     warps = description.front_ends()
     recordings, targets = data.labelled(split)
     examples = Examples(recordings, targets, warps, None, DITHER, one_second)
-    labels = np.array(targets)[recordings.owners]
+    labels = np.array(targets)[recordings.rows]
     scores = np.empty((len(warps), len(labels), len(data.words)), np.float32)
     with torch.inference_mode(), progress("test", scores[..., 0].size, "clip", leave=False) as bar:
         for start in range(0, len(labels), TEST_BATCH):

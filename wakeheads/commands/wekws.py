@@ -60,7 +60,7 @@ class WekwsClassifier:
         self.model.to(device)
         listed = data.lists[split]
         recordings = Recordings(listed, self.settings.sample_rate, data.workers, data.skip_unreadable)
-        labels = np.array([self.class_of(str(utterance.txt)) for utterance in listed.utterances])[recordings.owners]
+        labels = np.array([self.class_of(str(utterance.txt)) for utterance in listed.utterances])[recordings.rows]
         front_ends = [FrontEnd(self.settings, [warp]) for warp in warp_set("kaldi", self.settings)]
         by_frames = defaultdict(list)
         for clip, frames in enumerate(self.settings.frame_counts(recordings.sizes)):
