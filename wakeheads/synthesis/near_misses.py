@@ -1,45 +1,77 @@
-"""Things that sound like part of a phrase. They are made from its IPA, so in any language."""
+"""Things that sound like part of a phrase. They are made from its phonemes, so in any language."""
 
-import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import chain, groupby
 
 import numpy as np
 
+from wakeheads.synthesis.voices import Phonemes
+
 STRESS = "\N{MODIFIER LETTER VERTICAL LINE}"
-ONSETS = ("b", "d", "f", "k", "l", "m", "n", "p", "s", "t", "w", "ʃ", "st", "pl")
-
-# A letter with the stress mark before it and the length or other marks after it.
-_SOUND = re.compile(r"[\u02c8\u02cc]?[^\W\u02b0-\u02ff][\u02d0\u02b0-\u02b8\u0300-\u036f]*")
+STRESSES = (STRESS, "\N{MODIFIER LETTER LOW VERTICAL LINE}")
 
 
-def sounds(phonemes: str) -> list[str]:
-    return _SOUND.findall(phonemes)
+def sounds(phonemes: Sequence[str]) -> list[Phonemes]:
+    """Each letter with the stress mark before it, and the length, tone or other marks after it."""
+    found: list[Phonemes] = []
+    stress: Phonemes = ()
+    for phoneme in phonemes:
+        if phoneme in STRESSES:
+            stress = (phoneme,)
+        elif _is_letter(phoneme):
+            found.append((*stress, phoneme))
+            stress = ()
+        elif found and unicodedata.category(phoneme[0]) in ("Lm", "Mn", "Nd"):
+            found[-1] += (phoneme,)
+    return found
 
 
-def contains(phonemes: str, phrase: str) -> bool:
-    """Whether the phrase is heard in them, whatever the stress and the word breaks."""
-    heard, wanted = (re.sub(r"[\W\u02b0-\u02ff]", "", text) for text in (phonemes, phrase))
+def letters(phonemes: Sequence[str]) -> list[str]:
+    """Without stress, length, tone and word breaks."""
+    return [phoneme for phoneme in phonemes if _is_letter(phoneme)]
+
+
+def words(phonemes: Sequence[str]) -> list[Phonemes]:
+    runs = (tuple(run) for _, run in groupby(phonemes, key=str.isspace))
+    return [_joined(sounds(run)) for run in runs if letters(run)]
+
+
+def contains(phonemes: Sequence[str], phrase: Sequence[str]) -> bool:
+    """Whether the phrase is heard in them."""
+    heard, wanted = (f" {' '.join(letters(sequence))} " for sequence in (phonemes, phrase))
     return wanted in heard
 
 
-def near_miss(phrase: str, other_word: str, random: np.random.Generator) -> str:
+def near_miss(phrase: Sequence[str], other_word: Sequence[str], random: np.random.Generator) -> Phonemes:
     """Half the phrase, alone or completed by another word, or a rhyme of it."""
-    words = phrase.split()
-    kind = random.integers(6)
-    if kind == 0:
-        return " ".join(_rhyme(word, random) for word in words)
-    if len(words) > 1:
-        cut = int(random.integers(1, len(words)))
-        start, end, joint = " ".join(words[:cut]), " ".join(words[cut:]), " "
+    own_words = words(phrase)
+    if len(own_words) > 1:
+        cut = int(random.integers(1, len(own_words)))
+        start, end, joint = _spaced(own_words[:cut]), _spaced(own_words[cut:]), [" "]
     else:
         own = sounds(phrase)
         cut = round(len(own) * random.uniform(0.4, 0.6))
-        start, end, joint = "".join(own[:cut]), "".join(own[cut:]), ""
-    return (start, end, start + joint + other_word, start + joint + other_word, other_word + joint + end)[kind - 1]
+        start, end, joint = _joined(own[:cut]), _joined(own[cut:]), []
+    completed = (*start, *joint, *other_word)
+    rhyme = _spaced([_rhyme(word, other_word) for word in own_words])
+    choices = (rhyme, start, end, completed, completed, (*other_word, *joint, *end))
+    return choices[random.integers(len(choices))]
 
 
-def _rhyme(word: str, random: np.random.Generator) -> str:
-    """The word from its stressed vowel on, after another consonant."""
-    before, stress, rest = word.rpartition(STRESS)
-    if not stress:
-        before, rest = word[:1], word[1:]
-    return str(random.choice([onset for onset in ONSETS if onset not in before])) + stress + rest
+def _rhyme(word: Phonemes, other_word: Sequence[str]) -> Phonemes:
+    """The word from its stressed vowel on, after the other word's first two sounds."""
+    stressed = word.index(STRESS) if STRESS in word else len(sounds(word)[0])
+    return (*letters(other_word)[:2], *word[stressed:])
+
+
+def _is_letter(phoneme: str) -> bool:
+    return phoneme[0].isalpha() and unicodedata.category(phoneme[0]) != "Lm"
+
+
+def _joined(parts: Sequence[Phonemes]) -> Phonemes:
+    return tuple(chain.from_iterable(parts))
+
+
+def _spaced(parts: Sequence[Phonemes]) -> Phonemes:
+    return _joined([(" ", *part) for part in parts])[1:]
