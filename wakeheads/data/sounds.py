@@ -16,6 +16,10 @@ def power(samples: np.ndarray) -> float:
     return float(np.einsum("i,i", samples, samples)) / max(len(samples), 1) + 1e-12  # BLAS would start threads.
 
 
+def log_uniform(random: Random, low: float, high: float) -> float:
+    return float(np.exp(random.uniform(np.log(low), np.log(high))))
+
+
 def excerpt(sound: np.ndarray, length: int, random: Random) -> np.ndarray:
     """A random stretch, looped if the sound is too short."""
     if len(sound) < length:
