@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wakeheads.backbones.backbone import Backbone as Backbone
     from wakeheads.backbones.loader import load_backbone as load_backbone
+    from wakeheads.creation.adapt import adapt as adapt
+    from wakeheads.creation.create import create as create
     from wakeheads.errors import InputError as InputError
     from wakeheads.heads import Head as Head
     from wakeheads.heads import add_classifier as add_classifier
@@ -29,6 +31,8 @@ if TYPE_CHECKING:
 _NAMES = {
     "backbones.backbone": ["Backbone"],
     "backbones.loader": ["load_backbone"],
+    "creation.adapt": ["adapt"],
+    "creation.create": ["create"],
     "errors": ["InputError"],
     "heads": [
         "Head",

@@ -10,23 +10,23 @@ from wakeheads.backbones.encoder import Encoder
 from wakeheads.backbones.layer_file import write_layer_file
 from wakeheads.constants import INT16_STEP
 from wakeheads.creation.lessons import FEATURES, LESSON_FRAMES, Lessons, squared_error
+from wakeheads.creation.pretrained import ENCODER, some_recorded, write_pretrained_background
 from wakeheads.creation.teacher import AUDIO, TARGETS, read_lessons, write_lessons
 from wakeheads.data.conditions import Sounds, Surroundings
 from wakeheads.data.identity import audio_identity
 from wakeheads.data.lists import DataList
 from wakeheads.data.recordings import Recordings, read_sounds
-from wakeheads.data.sounds import Random, coloured_noise
+from wakeheads.data.sounds import Random
 from wakeheads.errors import InputError
 from wakeheads.formats.work_folder import fingerprint, open_work_folder
 from wakeheads.heads.verifier.whisper import RATE, Whisper
 from wakeheads.training.loop import train_in_folder
 from wakeheads.training.plan import Plan
 
-ENCODER = "encoder.npz"
 WIDTH, DEPTH = 192, 8
 DEV_SHARE = 0.01
-RECORDED_NOISE_SHARE = 0.6
 CMVN_LESSONS = 200
+FEWEST_SECONDS = 30
 
 
 def plan_of(epochs: int, seed: int) -> Plan:
@@ -44,32 +44,36 @@ def plan_of(epochs: int, seed: int) -> Plan:
 
 
 def distil(
-    speech: DataList, noise: Path | None, whisper: Whisper, folder: Path, plan: Plan, gpu: int = -1, workers: int = 0
-) -> Path:
-    """Train or resume in `folder`, and return the encoder's file."""
+    speech: DataList,
+    background: DataList,
+    noise: Path | None,
+    whisper: Whisper,
+    folder: Path,
+    plan: Plan,
+    gpu: int = -1,
+    workers: int = 0,
+) -> None:
+    """Train or resume in `folder`, which then has all that `create` needs."""
+    noises = read_sounds(noise, RATE) if noise else None
     with open_work_folder(folder / "teacher", "a distillation's teacher", [AUDIO, TARGETS]) as work:
         step = work.step([AUDIO, TARGETS], audio_identity(speech), whisper.digest)
         if not step.done:
-            recordings = Recordings(speech, RATE, workers, may_cut=np.ones(len(speech), bool))
-            write_lessons(recordings, whisper, work.path, workers)
+            write_lessons(_read(speech, workers), whisper, work.path, workers)
             step.finish()
-        audio, targets = read_lessons(work.path, whisper.width)
-        if len(audio) < 2 * LESSON_FRAMES:
-            raise InputError(f"{speech.path}: holds only seconds of speech; give hours")
-        return train_encoder(audio, targets, step.digest, noise, folder, plan, gpu, workers)
+        train_encoder(*read_lessons(work.path, whisper.width), step.digest, noises, folder, plan, gpu, workers)
+        write_pretrained_background(folder, _read(background, workers), noises, whisper, workers)
 
 
 def train_encoder(
     audio: np.ndarray,
     targets: np.ndarray,
     identity: str,
-    noise: Path | None,
+    noises: Recordings | None,
     folder: Path,
     plan: Plan,
     gpu: int,
     workers: int,
-) -> Path:
-    noises = read_sounds(noise, RATE) if noise else None
+) -> None:
     identity = fingerprint(identity, noises and noises.fingerprint())
     split = len(audio) - max(int(len(audio) * DEV_SHARE), LESSON_FRAMES)
     surroundings = Surroundings(RATE, speech=_stretches(audio[:split]), noises=some_recorded(noises))
@@ -86,13 +90,13 @@ def train_encoder(
 
     halved = [replace(layer, weight=layer.weight.astype(np.float16)) for layer in model.layers()]
     write_layer_file(folder / ENCODER, FEATURES, halved, keywords=[])
-    return folder / ENCODER
 
 
-def some_recorded(noises: Recordings | None) -> Sounds:
-    """Recorded noises if there are any, and made-up ones beside them."""
-    recorded = noises.sounds() if noises else None
-    return lambda random: (recorded if recorded and random.random() < RECORDED_NOISE_SHARE else coloured_noise)(random)
+def _read(data: DataList, workers: int) -> Recordings:
+    recordings = Recordings(data, RATE, workers, may_cut=np.ones(len(data), bool))
+    if recordings.sizes.sum() < FEWEST_SECONDS * RATE:
+        raise InputError(f"{data.path}: holds under {FEWEST_SECONDS} s of audio; give hours")
+    return recordings
 
 
 def _stretches(audio: np.ndarray) -> Sounds:

@@ -13,7 +13,7 @@ from wakeheads.backbones.clips import Clips
 from wakeheads.constants import INT16_STEP
 from wakeheads.creation.teacher import FRAME_SAMPLES
 from wakeheads.data.conditions import EverydayMix, Scene, Surroundings, change_pace, change_speed
-from wakeheads.data.sounds import Random
+from wakeheads.data.sounds import Random, log_uniform
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.frontend.warps import kaldi_warp
@@ -68,8 +68,8 @@ class Lessons:
 
     def draw(self, random: Random) -> tuple[np.ndarray, np.ndarray]:
         """One lesson's features and targets."""
-        speed = _log_uniform(random, *SPEEDS)
-        pace = _log_uniform(random, *PACES) if random.random() < PACE_SHARE else 1
+        speed = log_uniform(random, *SPEEDS)
+        pace = log_uniform(random, *PACES) if random.random() < PACE_SHARE else 1
         needed = int(LESSON_FRAMES * speed * pace) + 2
         frames = (random.integers(len(self.audio)) + np.arange(needed)) % len(self.audio)
         samples = change_speed(self.audio[frames].ravel() * np.float32(INT16_STEP), speed)
@@ -85,7 +85,3 @@ class Lessons:
 def squared_error(model: nn.Module, lesson: Lesson) -> Tensor:
     outputs = model(lesson.features, lesson.clips)[0].view(len(lesson.targets), LESSON_FRAMES, -1)
     return nn.functional.mse_loss(outputs[:, LAG_FRAMES:].float(), lesson.targets, reduction="none").mean(dim=(1, 2))
-
-
-def _log_uniform(random: Random, low: float, high: float) -> float:
-    return float(np.exp(random.uniform(np.log(low), np.log(high))))

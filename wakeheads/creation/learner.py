@@ -1,0 +1,211 @@
+"""One keyword's two heads: the proposer, on the always-on encoder, and the verifier's, on Whisper.
+
+Each is trained twice, on two halves of the takes and of the background, and the two are averaged. So every take
+and every minute of background is new to one of them, which is what thresholds and forecasts rest on.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import ndimage
+
+from wakeheads.creation.background import STEP_SECONDS, Background, Hear
+from wakeheads.creation.copies import BEFORE_END, Copy
+from wakeheads.creation.method import Method
+from wakeheads.creation.networks import FRAMES_PER_STEP, AlwaysOn
+from wakeheads.heads.verifier.excerpts import STEP_SAMPLES, excerpt_before
+from wakeheads.heads.verifier.steps_head import StepsHead, windows_at
+from wakeheads.metrics import Tail, Trials, estimate_tail
+from wakeheads.parallel import thread_map
+from wakeheads.stream.candidates import excerpt_end, peak_frames
+from wakeheads.stream.contents import Peaks
+
+FOLDS = (0, 1)
+FOLD_STEPS = 750  # The background changes fold every minute.
+FRAME_SAMPLES = STEP_SAMPLES // FRAMES_PER_STEP
+END_FRAME = BEFORE_END // FRAME_SAMPLES
+PEAK_BEFORE, PEAK_AFTER = 10, 2  # Frames that a candidate must top.
+REST_FRAMES = 25  # After an alarm.
+
+
+@dataclass(frozen=True)
+class Heads:
+    """A candidate is a peak of the proposer from `gate` up. With a verifier, its logit is a sum of both heads'."""
+
+    proposer: StepsHead
+    gate: float
+    verifier: StepsHead | None
+    proposer_weight: float
+
+    @property
+    def peaks(self) -> Peaks:
+        return Peaks(self.gate, before=PEAK_BEFORE, after=PEAK_AFTER)
+
+
+@dataclass(frozen=True)
+class Learnt:
+    """`without_fold` has the heads that heard neither takes nor background of each fold.
+
+    `keyword_means` has the keyword's mean window for each kind of head, whose logit `adapt` leaves as it is.
+    """
+
+    without_fold: Sequence[Heads]
+    tail: Tail
+    keyword_means: Sequence[np.ndarray]
+
+    @property
+    def heads(self) -> Heads:
+        first = self.without_fold[0]
+        verifiers = [heads.verifier for heads in self.without_fold if heads.verifier]
+        proposer = StepsHead.mean_of([heads.proposer for heads in self.without_fold])
+        return Heads(proposer, first.gate, StepsHead.mean_of(verifiers) if verifiers else None, first.proposer_weight)
+
+
+@dataclass
+class Learner:
+    encoder: AlwaysOn
+    verifier: Hear | None
+    background: Background
+    method: Method
+    workers: int = 0
+
+    def __post_init__(self) -> None:
+        self._folds = np.arange(len(self.background.encoder)) // FOLD_STEPS % len(FOLDS)
+
+    def learn(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int) -> Learnt:
+        method = self.method
+        proposers = list(thread_map(partial(self._proposer, positives, negatives, steps), FOLDS, self.workers))
+        proposed = self._held_out(proposers, self.background.encoder)
+        peaks = peaks_by_height(proposed)
+        candidates = peaks[: max(round(method.candidates_per_hour * self.background.hours), 1)]
+        gate = float(proposed[candidates[-1]])
+        proposer = StepsHead.mean_of(proposers)
+        earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
+        frames = best_frames(proposer, positives, earliest - 2, latest + 2)
+        means = [windows_of(positives, frames, steps).mean(axis=0)]
+        if self.verifier is None:
+            heads = [Heads(own, gate, None, 1.0) for own in proposers]
+            return Learnt(heads, self._tail(candidates, proposed[candidates]), means)
+
+        keywords = self.excerpts(positives, frames, steps + method.shifts - 1)
+        near = self.excerpts(negatives, best_frames(proposer, negatives), steps + method.shifts - 1)
+        verifiers = [
+            self._verifier(keywords[_is_outside(positives, fold)], near[_is_outside(negatives, fold)], peaks, fold)
+            for fold in FOLDS
+        ]
+        verified = self._held_out(verifiers, self.background.whisper)
+        logits = verified[self._verified_step(candidates)] + method.proposer_weight * proposed[candidates]
+        heads = [Heads(p, gate, v, method.proposer_weight) for p, v in zip(proposers, verifiers, strict=True)]
+        means.append(StepsHead.mean_of(verifiers).best_windows(keywords).mean(axis=0))
+        return Learnt(heads, self._tail(candidates, logits), means)
+
+    def background_logits(self, heads: Heads) -> np.ndarray:
+        """Of its candidates, highest first."""
+        proposed = heads.proposer.along(self.background.encoder)
+        peaks = peaks_by_height(proposed)
+        candidates = peaks[: max(np.count_nonzero(proposed[peaks] >= heads.gate), 1)]
+        logits = heads.proposer_weight * proposed[candidates]
+        if heads.verifier:
+            logits += heads.verifier.along(self.background.whisper)[self._verified_step(candidates)]
+        return np.sort(logits)[::-1]
+
+    def best_logit(self, heads: Heads, states: np.ndarray, samples: np.ndarray) -> float:
+        return float(self.candidates(heads, states, samples)[1].max(initial=-np.inf))
+
+    def candidates(self, heads: Heads, states: np.ndarray, samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A clip's frames and logits, as the live detector would find them."""
+        proposed = heads.proposer.along(states, FRAMES_PER_STEP)
+        frames = peak_frames(proposed, heads.peaks)
+        logits = heads.proposer_weight * proposed[frames]
+        if heads.verifier and len(frames):
+            logits += heads.verifier(np.stack([self._verify(samples, frame) for frame in frames]))
+        return frames, logits
+
+    def _proposer(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int, left_out: int) -> StepsHead:
+        """A keyword counts as its best window near its end, and anything else as its best window."""
+        method = self.method
+        positives, negatives = (_outside(copies, left_out) for copies in (positives, negatives))
+        earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
+        head = StepsHead.template(windows_of(positives, np.full(len(positives), (earliest + latest) // 2), steps))
+        mined, near = np.zeros(0, int), []
+        for _ in range(method.rounds):
+            keywords = windows_of(positives, best_frames(head, positives, earliest, latest), steps)
+            near = [*near[-1:], windows_of(negatives, best_frames(head, negatives), steps)]
+            mined = np.union1d(mined, self._hardest(peaks_by_height(head.along(self.background.encoder)), left_out))
+            others = np.concatenate([*near, windows_at(self.background.encoder, mined, steps)])
+            head = head.refitted(keywords, others, method.proposer_decay)
+        return head
+
+    def _verifier(self, keywords: np.ndarray, near: np.ndarray, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
+        """It learns on the excerpts that the proposer would send, and on the background that is hard for either."""
+        head, whisper = StepsHead.template(keywords, self.method.shifts), self.background.whisper
+        mined = self._verified_step(self._hardest(proposer_peaks, left_out))
+        for _ in range(self.method.verifier_rounds):
+            mined = np.union1d(mined, self._hardest(peaks_by_height(head.along(whisper)), left_out))
+            others = np.concatenate([near, windows_at(whisper, mined, head.span)])
+            head = head.refitted(keywords, others, self.method.verifier_decay)
+        return head
+
+    def excerpts(self, copies: Sequence[Copy], frames: np.ndarray, steps: int) -> np.ndarray:
+        """The last steps of what the verifier makes of each copy, for a candidate near its frame."""
+        jitter = np.random.default_rng(0).integers(-self.method.jitter, self.method.jitter + 1, len(frames))
+
+        def hear(number: int) -> np.ndarray:
+            return self._verify(copies[number].samples, frames[number] + jitter[number])[-steps:]
+
+        return np.stack(list(thread_map(hear, range(len(copies)), self.workers)))
+
+    def _verify(self, samples: np.ndarray, frame: int) -> np.ndarray:
+        assert self.verifier
+        return self.verifier(excerpt_before(samples, excerpt_end(self.encoder.settings, int(frame), PEAK_AFTER)))
+
+    def _verified_step(self, steps: np.ndarray) -> np.ndarray:
+        """The last step of the excerpt for a candidate in each of these."""
+        return np.minimum(steps + PEAK_AFTER // FRAMES_PER_STEP, len(self._folds) - 1)
+
+    def _hardest(self, peaks: np.ndarray, left_out: int) -> np.ndarray:
+        return peaks[self._folds[peaks] != left_out][: self.method.mined_per_round]
+
+    def _held_out(self, heads: Sequence[StepsHead], states: np.ndarray) -> np.ndarray:
+        """Each step's logit by the head that was not trained on it."""
+        return np.choose(self._folds, [head.along(states) for head in heads])
+
+    def _tail(self, steps: np.ndarray, logits: np.ndarray) -> Tail:
+        trials = Trials.from_candidates(
+            clips=np.zeros_like(steps),
+            frames=steps * FRAMES_PER_STEP,
+            scores=logits,
+            is_positive=[False],
+            seconds=[len(self._folds) * STEP_SECONDS],
+            window_shift=REST_FRAMES,
+        )
+        return estimate_tail(trials)
+
+
+def peaks_by_height(logits: np.ndarray) -> np.ndarray:
+    """The rule for candidates, in steps of two frames."""
+    before, after = PEAK_BEFORE // FRAMES_PER_STEP, PEAK_AFTER // FRAMES_PER_STEP
+    size = before + 1 + after
+    peaks = np.flatnonzero(logits == ndimage.maximum_filter1d(logits, size, origin=before - size // 2))
+    return peaks[np.argsort(-logits[peaks], kind="stable")]
+
+
+def _is_outside(copies: Sequence[Copy], fold: int) -> np.ndarray:
+    return np.array([copy.fold != fold for copy in copies], bool)
+
+
+def _outside(copies: Sequence[Copy], fold: int) -> list[Copy]:
+    return [copy for copy in copies if copy.fold != fold]
+
+
+def best_frames(
+    head: StepsHead, copies: Sequence[Copy], first: int = END_FRAME - 25, last: int = END_FRAME + 10
+) -> np.ndarray:
+    return np.array([first + head.along(copy.states, FRAMES_PER_STEP)[first : last + 1].argmax() for copy in copies])
+
+
+def windows_of(copies: Sequence[Copy], frames: np.ndarray, steps: int) -> np.ndarray:
+    pairs = zip(copies, frames[:, None], strict=True)
+    return np.concatenate([windows_at(copy.states, frame, steps, FRAMES_PER_STEP) for copy, frame in pairs])
