@@ -16,9 +16,8 @@ from wakeheads.errors import InputError, some_of
 from wakeheads.formats.scores import DECIMALS, ONE, ScoreLines, cut_short, read_scores
 from wakeheads.metrics import Trials, negative_hours, to_logits, to_scores
 from wakeheads.metrics.stats_file import SteppedAlarms
-from wakeheads.metrics.tally import Tally as FrameTally
+from wakeheads.metrics.tally import Tally
 from wakeheads.metrics.walk import positions_of
-from wakeheads.stages.old_tally import Tally, read_trials  # noqa: F401
 
 FRAME_SECONDS, WINDOW_SECONDS = 0.01, 0.025
 
@@ -120,7 +119,7 @@ class _ListReader:
         self.stepped: SteppedAlarms | None = None
         self.seen = np.zeros(len(truth.data), bool)
         nothing = np.zeros(0)
-        self.tally = FrameTally(
+        self.tally = Tally(
             truth.trials(nothing, nothing, nothing, file.window_shift, DECIMALS), depth, lowest_threshold
         )
 
