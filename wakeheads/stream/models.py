@@ -90,6 +90,8 @@ class Models:
             try:
                 verifier = self._verifiers[key] = Verifier(model)
                 verifier(np.zeros(verifier.excerpt, np.float32)).reshape(size)  # The first run is also the slowest.
+            except ModuleNotFoundError:
+                raise
             except Exception as error:  # The runtime's errors share no base class.
                 raise damaged(path, error) from None
         return self._verifiers[key]
