@@ -55,16 +55,15 @@ def detector_file(names=("a", "b"), seed=1, verified=True, quantile=0.9, trunk_s
     engine, random = encoder(len(names), seed, trunk_seed, settings), np.random.default_rng(seed)
     gates, heads = np.quantile(logits_of(engine, LONG_AUDIO), quantile, axis=0), []
     for column, name in enumerate(names):
-        weight = random.normal(0, 0.1, PARTS)
+        weights = random.normal(0, 0.1, (1 + 2 * (column % 2), PARTS))
+        weights -= weights.mean(axis=1, keepdims=True)
         heads.append(
             KeywordHead(
                 name=name,
                 keyword=f"<{name.upper()}>",
                 column=column,
                 proposer=Peaks(float(gates[column]), before=3, after=2),
-                verifier=VerifierHead((weight - weight.mean()).tolist(), -0.3 * gates[column], 0.3)
-                if verified
-                else None,
+                verifier=VerifierHead(weights.ravel().tolist(), -0.3 * gates[column], 0.3) if verified else None,
                 threshold=0.0 if verified else float(gates[column]) + 0.1,
                 window_shift=25,
                 tail=TAIL,
@@ -99,7 +98,8 @@ def slow_candidates(file, samples):
             loudness = 100 * np.abs(padded[end : end + EXCERPT]).reshape(PARTS, -1).mean(axis=1)
             for _, number, t, value in (proposal for proposal in proposals if proposal[0] == end):
                 head = file.heads[number].verifier
-                found.append((number, t, loudness @ head.weight + head.bias + head.proposer_weight * value))
+                best = max(loudness @ head.weight[at : at + PARTS] for at in range(0, len(head.weight), PARTS))
+                found.append((number, t, best + head.bias + head.proposer_weight * value))
     return sorted(found), runs
 
 

@@ -143,6 +143,7 @@ def test_a_verifier_may_not_read_other_files_or_be_of_another_size(tmp_path):
     (tmp_path / "b.onnx").write_bytes(model.SerializeToString())
     with pytest.raises(InputError, match="external"):
         Detector(tmp_path / "b.onnx")
-    head = replace(file.heads[0], verifier=replace(file.heads[0].verifier, weight=[1.0]))
-    with pytest.raises(ValueError, match="does not fit the verifier"):
-        write_detector(tmp_path / "c.onnx", dataclasses.replace(file, heads=(head,)))
+    for size in (0, 1, standins.PARTS + 1):
+        head = replace(file.heads[0], verifier=replace(file.heads[0].verifier, weight=[1.0] * size))
+        with pytest.raises(ValueError, match="does not fit the verifier"):
+            write_detector(tmp_path / "c.onnx", dataclasses.replace(file, heads=(head,)))

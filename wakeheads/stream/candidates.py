@@ -135,12 +135,13 @@ class _Verification:
         allowed = {file for file in {checks[p.head].file for p in proposals} if self._allowances[file].take(end)}
         outputs: dict[Verifier, np.ndarray] = {}
         for proposal in proposals:
-            file, verifier, weight = checks[proposal.head]
+            file, verifier, weights = checks[proposal.head]
             head = self._models.heads[proposal.head].verifier
             if head and file in allowed:
                 if verifier not in outputs:
                     outputs[verifier] = verifier(self._excerpt(end, verifier.excerpt))
-                logit = (weight * outputs[verifier]).sum() + head.bias + head.proposer_weight * proposal.logit
+                best = (weights * outputs[verifier]).sum(axis=1).max()
+                logit = best + head.bias + head.proposer_weight * proposal.logit
                 yield proposal._replace(logit=float(np.float32(logit)))
 
     def _excerpt(self, end: int, size: int) -> np.ndarray:

@@ -64,6 +64,7 @@ class Windows(Struct, frozen=True, tag="windows", dict=True):
 class VerifierHead(Struct, frozen=True):
     """logit = weight · the verifier's flattened output + bias + proposer_weight * the proposer's logit.
 
+    `weight` may hold several such vectors end to end, as for a word at several places, and the highest product counts.
     A proposal whose logit is under `gate` is dropped unverified.
     """
 

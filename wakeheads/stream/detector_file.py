@@ -19,7 +19,7 @@ from wakeheads.formats.atomic import write_file
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.heads.files import features_named
 from wakeheads.metrics import to_logits
-from wakeheads.stream.contents import NEVER, DetectorFile, KeywordHead, Peaks, Windows
+from wakeheads.stream.contents import NEVER, DetectorFile, KeywordHead, Peaks, VerifierHead, Windows
 from wakeheads.stream.feature_program import record
 from wakeheads.stream.graph.model import build_model
 from wakeheads.stream.graph.network import tensor_names
@@ -180,5 +180,10 @@ def _check_heads(file: DetectorFile, verifier: onnx.GraphProto | None) -> None:
             fits = has_window and proposer.features.width(file.engine.hidden_dim) == len(proposer.classifier.weight)
         if not fits or head.column >= file.engine.outputs:
             raise ValueError(f"the head {head.name} does not fit the backbone")
-        if head.verifier and not (verifier and len(head.verifier.weight) == math.prod(shape_of(verifier.output[0]))):
+        if head.verifier and not (verifier and _fits_verifier(head.verifier, verifier)):
             raise ValueError(f"the head {head.name} does not fit the verifier")
+
+
+def _fits_verifier(head: VerifierHead, verifier: onnx.GraphProto) -> bool:
+    vectors, spare = divmod(len(head.weight), math.prod(shape_of(verifier.output[0])))
+    return vectors > 0 and not spare

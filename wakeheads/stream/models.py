@@ -41,11 +41,11 @@ class Encoder(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What verifies a head: its file's number, that file's verifier, and its own weights."""
+    """What verifies a head: its file's number, that file's verifier, and its own (vectors, verifier.size) weights."""
 
     file: int
     verifier: Verifier
-    weight: np.ndarray
+    weights: np.ndarray
 
 
 class Models:
@@ -80,16 +80,17 @@ class Models:
         for head in file.heads:
             encoder.columns[len(self.heads)] = first_column + head.column
             if head.verifier and file.verifier:
-                weight = np.asarray(head.verifier.weight, np.float32)
-                self.checks[len(self.heads)] = Check(number, self._verifier(path, file.verifier, len(weight)), weight)
+                verifier = self._verifier(path, file.verifier)
+                weights = np.asarray(head.verifier.weight, np.float32).reshape(-1, verifier.size)
+                self.checks[len(self.heads)] = Check(number, verifier, weights)
             self.heads.append(head)
 
-    def _verifier(self, path: Path, model: bytes, size: int) -> Verifier:
+    def _verifier(self, path: Path, model: bytes) -> Verifier:
         key = digest_of(model)
         if key not in self._verifiers:
             try:
                 verifier = self._verifiers[key] = Verifier(model)
-                verifier(np.zeros(verifier.excerpt, np.float32)).reshape(size)  # The first run is also the slowest.
+                verifier(np.zeros(verifier.excerpt, np.float32)).reshape(verifier.size)  # The first is the slowest.
             except ModuleNotFoundError:
                 raise
             except Exception as error:  # The runtime's errors share no base class.

@@ -43,7 +43,7 @@ def verifier_model(graph: onnx.GraphProto) -> bytes:
 
 
 class Verifier:
-    """`excerpt` samples to a flat vector. It holds no state and releases the GIL, so threads can share it."""
+    """`excerpt` samples to `size` values. It holds no state and releases the GIL, so threads can share it."""
 
     def __init__(self, verifier: bytes) -> None:
         import onnxruntime
@@ -55,6 +55,7 @@ class Verifier:
         self._session = onnxruntime.InferenceSession(verifier, options, ["CPUExecutionProvider"])
         self._input = self._session.get_inputs()[0]
         self.excerpt = math.prod(self._input.shape)
+        self.size = math.prod(self._session.get_outputs()[0].shape)
 
     def __call__(self, samples: np.ndarray) -> np.ndarray:
         return self._session.run(None, {self._input.name: samples.reshape(self._input.shape)})[0].ravel()

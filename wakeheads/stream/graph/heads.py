@@ -157,7 +157,9 @@ def add_verification(
     for index, asks in asking.items():
         head = heads[index].verifier
         assert head is not None
-        own = op("Add", op("MatMul", embedding, np.array(head.weight, np.float32)), float(head.bias))
+        weights = np.array(head.weight, np.float32).reshape(-1, math.prod(shape_of(verifier.output[0])))
+        best = op("ReduceMax", op("MatMul", embedding, weights.T), axes=[1], keepdims=0)
+        own = op("Add", best, float(head.bias))
         logits = op("Add", own, op("Mul", proposals[index].logits, float(head.proposer_weight)))
         verified[index] = Proposals(op("And", asks, runs), logits)
     return verified
