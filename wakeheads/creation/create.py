@@ -8,21 +8,16 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads.backbones.layer_file import write_layer_file
-from wakeheads.creation.background import STEP_SECONDS, Background, hear_background
-from wakeheads.creation.examples import Copier
 from wakeheads.creation.finished import Finished, as_detector
-from wakeheads.creation.forecast import Forecast, Forecaster
-from wakeheads.creation.learner import Learner
+from wakeheads.creation.forecast import Forecast
+from wakeheads.creation.maker import Maker
 from wakeheads.creation.method import Method
-from wakeheads.creation.pretrained import Pretrained, home
+from wakeheads.creation.pretrained import Pretrained
 from wakeheads.creation.sources import Material, recordings_of, synthesise
 from wakeheads.data.audio import durations
-from wakeheads.data.conditions import Scene, Surroundings
 from wakeheads.data.folders import list_of_files
 from wakeheads.data.recordings import Recordings
-from wakeheads.data.sounds import Random
 from wakeheads.errors import InputError
-from wakeheads.heads.verifier.excerpts import STEPS
 from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER, RATE
 from wakeheads.stream.detector_file import write_detector
 from wakeheads.synthesis.script import as_spoken
@@ -32,8 +27,6 @@ log = logging.getLogger(__name__)
 
 MAX_PHRASES = 32
 MAX_BACKGROUND_HOURS = 10
-FEWEST_STEPS = 10
-SLOW_SPEAKER = 1.15
 
 PathLike = str | Path
 
@@ -67,21 +60,16 @@ def create(
     if out_checkpoint and Path(out_checkpoint).suffix != ".npz":
         raise InputError(f"{out_checkpoint}: a backbone made by `create` is a NumPy archive; end its name in .npz")
     own_audio = _read_background(Path(background), workers) if background else None
-    materials = _gather(phrases, Path(recordings) if recordings else None, synthesis, voices, method, seed, workers)
+    materials = gather(phrases, Path(recordings) if recordings else None, synthesis, voices, method, seed, workers)
     pretrained = Pretrained.load(Path(encoder) if encoder else None, whisper if verifier else None, workers)
-    surroundings = home(own_audio)
-    copier = Copier(pretrained.encoder, surroundings, method, seed, workers)
-    learner = Learner(pretrained.encoder, pretrained.hear, _background(pretrained, own_audio, workers), method, workers)
+    maker = Maker.of(pretrained, own_audio, method, seed, workers)
 
     keywords, forecasts = [], []
     for material in materials:
         log.info("learning %s", material.phrase)
-        rivals = [other for other in materials if material.phrase not in other.phrase]
-        others = [take for rival in rivals for take in (*rival.recorded[:4], *rival.synthetic[:4])]
-        learnt = learner.learn(*copier.examples(material, others), steps=steps_for(material.seconds, method))
-        threshold = learnt.tail.threshold(fa_target)
-        keywords.append(Finished(material.phrase, learnt.heads, threshold.logit, learnt.tail, learnt.keyword_means))
-        forecasts.append(Forecaster(learner, learnt, threshold, surroundings).forecast(material))
+        learnt = maker.learn(material, among=materials)
+        keywords.append(Finished.of(material.phrase, learnt, fa_target))
+        forecasts.append(maker.forecast(material, learnt, fa_target))
 
     file = as_detector(keywords, pretrained.encoder, pretrained.verifier)
     write_detector(out_model, file)
@@ -90,13 +78,7 @@ def create(
     return forecasts
 
 
-def steps_for(seconds: float, method: Method) -> int:
-    """A head's window. Of a very long phrase it holds the end."""
-    steps = round(seconds * SLOW_SPEAKER / STEP_SECONDS) + method.extra_steps
-    return int(np.clip(steps, FEWEST_STEPS, STEPS - method.shifts))
-
-
-def _gather(
+def gather(
     phrases: Sequence[str],
     recordings: Path | None,
     synthesis: bool,
@@ -132,15 +114,3 @@ def _read_background(folder: Path, workers: int) -> Recordings:
     if (hours := durations(data).sum() / 3600) > MAX_BACKGROUND_HOURS:
         raise InputError(f"{folder}: holds {hours:.0f} hours of audio; give at most {MAX_BACKGROUND_HOURS}")
     return Recordings(data, RATE, workers, may_cut=np.ones(len(data), bool))
-
-
-def _background(pretrained: Pretrained, own_audio: Recordings | None, workers: int) -> Background:
-    if own_audio is None:
-        return pretrained.background
-    clips, as_it_is = np.arange(len(own_audio)), Surroundings(RATE)
-    own = hear_background(own_audio, clips, pretrained.encoder, pretrained.hear, _unchanged, as_it_is, workers)
-    return Background.joined([pretrained.background, own])
-
-
-def _unchanged(scene: Scene, surroundings: Surroundings, random: Random) -> Scene:
-    return scene

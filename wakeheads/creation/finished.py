@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from wakeheads.backbones.backbone import Backbone
-from wakeheads.creation.learner import REST_FRAMES, Heads
+from wakeheads.creation.learner import REST_FRAMES, Heads, Learnt
 from wakeheads.creation.networks import AlwaysOn
 from wakeheads.data.keywords import canonical
 from wakeheads.heads.verifier.excerpts import STEPS
@@ -24,6 +24,10 @@ class Finished:
     threshold: float
     tail: Tail
     keyword_means: Sequence[np.ndarray]
+
+    @classmethod
+    def of(cls, phrase: str, learnt: Learnt, fa_target: float) -> "Finished":
+        return cls(phrase, learnt.heads, learnt.tail.logit_at(fa_target), learnt.tail, learnt.keyword_means)
 
 
 def as_detector(keywords: Sequence[Finished], encoder: AlwaysOn, verifier: bytes | None) -> DetectorFile:
