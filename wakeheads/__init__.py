@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from wakeheads.metrics import frr_interval as frr_interval
     from wakeheads.metrics import paired_test as paired_test
     from wakeheads.metrics import pick_threshold as pick_threshold
+    from wakeheads.stages.clips import read_clips as read_clips
     from wakeheads.stream.detector import Detection as Detection
     from wakeheads.stream.detector import Detector as Detector
 
@@ -46,6 +47,7 @@ _NAMES = {
     "heads.files": ["load_head", "save_head"],
     "heads.trainer": ["train_head"],
     "metrics": ["OperatingPoint", "Trials", "frr_at_fa", "frr_interval", "paired_test", "pick_threshold"],
+    "stages.clips": ["read_clips"],
     "stream.detector": ["Detection", "Detector"],
 }
 _MODULES = {name: module for module, names in _NAMES.items() for name in names}

@@ -16,10 +16,10 @@ import msgspec
 import numpy as np
 
 from wakeheads.errors import InputError, check_version
+from wakeheads.formats.origin import FORMAT_VERSION as ORIGIN_VERSION
 from wakeheads.formats.origin import Origin
 
 FORMAT_VERSION = 2
-WINDOWS_VERSION = 1
 MAX_ARRAY_BYTES = 2**27
 PACKED_MAGIC = b"wakeheads pool\n\0"
 
@@ -113,7 +113,7 @@ def read_windows(path: Path) -> StoredWindows:
         msgspec.DecodeError,
     ) as error:
         raise InputError(f"{path}: cannot be used ({error}); extract the pool again") from None
-    check_version(path, origin.version if origin else 1, WINDOWS_VERSION)
+    check_version(path, origin.version if origin else 1, ORIGIN_VERSION)
     return stored
 
 

@@ -1,4 +1,4 @@
-"""The paper. Read `candidates.py`, `features.py`, `losses.py`, `head.py` and `trainer.py`, in that order."""
+"""The paper. Read candidates, windows, features, losses, head and trainer, in that order."""
 
 from wakeheads.heads.additions import (
     HeadChoice,
@@ -11,9 +11,10 @@ from wakeheads.heads.additions import (
 )
 from wakeheads.heads.candidates import DEFAULT_GATE, PoolRule, find_candidates
 from wakeheads.heads.estimators import CLASSIFIERS
-from wakeheads.heads.features import DEFAULT_CONTEXT, PAPER_VARIANTS, STATISTICS, VARIANTS, Features, window_features
+from wakeheads.heads.features import DEFAULT_CONTEXT, PAPER_VARIANTS, STATISTICS, VARIANTS, Features
 from wakeheads.heads.head import Head, Linear
 from wakeheads.heads.losses import LOSSES, PAPER_LOSSES
+from wakeheads.heads.windows import window_features
 
 __all__ = [
     "CLASSIFIERS",

@@ -7,8 +7,9 @@ import numpy as np
 
 from wakeheads.backbones.frames import CLIP, END, START, Frames
 from wakeheads.heads.candidates import find_candidates
-from wakeheads.heads.features import Features, cut_windows
+from wakeheads.heads.features import Features
 from wakeheads.heads.head import Head
+from wakeheads.heads.windows import cut_windows
 
 FLOATS_AT_ONCE = 2**19  # Of windows, which then stay in cache while each statistic reads them.
 

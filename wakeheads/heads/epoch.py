@@ -25,16 +25,25 @@ WEIGHTS, FIRST_MOMENT, SECOND_MOMENT, GRADIENT = range(STATE_ROWS := 4)
 GROUP = 4  # Rows in hand at once.
 GROUPS_AHEAD = 3  # Rows are asked of memory this long before they are needed.
 NEGLIGIBLE = 1e-20  # Decay takes unused weights towards denormals, which some processors crawl through.
+PACE_BITS = 16
 
 
 @inline
-def _slope(table: np.ndarray, head: int, is_keyword: int, margin: float, reach: int) -> float:
-    """At a kink it is the slope from below, as torch's is for the hinge."""
-    cells = table.shape[2]
-    place = (np.float64(margin) + reach) * (cells / (2 * reach))
-    cell = np.int64(min(np.ceil(place), cells)) - 1 if place > 0 else 0
-    at = 2 * ((2 * head + is_keyword) * cells + cell)
-    return element(table, at) + element(table, at + 1) * np.float32(place - cell)
+def _ask_ahead(rows: np.ndarray, later: np.ndarray, used: np.ndarray, clock: int, pace: int) -> int:
+    """A little more of a later group's rows. Asked for all at once, they would stall this group's work."""
+    line = np.uint64(clock >> PACE_BITS)
+    prefetch(rows, later[line % np.uint64(GROUP)] + used[line // np.uint64(GROUP)])
+    return clock + pace
+
+
+@inline
+def _slope(slopes: np.ndarray, middle: int, reach: float, place: float) -> float:
+    """Read a table, at `place` cells from its `middle`. At a kink it is the slope from below, as torch's hinge has."""
+    cell = np.ceil(place) - np.float32(1)
+    cell = cell if cell > -reach else -reach
+    cell = cell if cell < reach - np.float32(1) else reach - np.float32(1)
+    at = middle + 2 * np.int64(cell)
+    return element(slopes, at) + element(slopes, at + 1) * (place - cell)
 
 
 @inline
@@ -66,7 +75,8 @@ def run_epoch(
     sources: np.ndarray,
     bounds: np.ndarray,
     slopes: np.ndarray,
-    reach: int,
+    tables: np.ndarray,
+    cells_per_unit: int,
     state: np.ndarray,
     step: int,
     batch_size: int,
@@ -77,7 +87,8 @@ def run_epoch(
 
     Features are handled in vectors of 16. `used` has the first column of each vector that some head reads.
     Head i owns the vectors `bounds[i]:bounds[i + 1]` of `state`, and `sources` says which of `used` each of those
-    weighs; one past the last is the bias's constant 1. `slopes` has each head's `slope_table`.
+    weighs; one past the last is the bias's constant 1. `slopes` has tables as in `slopes.py`, and `tables` says
+    which of them is each head's for each label.
     """
     width, heads, gradient = rows.shape[1], len(bounds) - 1, GRADIENT * state.shape[1]
     x = aligned_floats((len(used) + 1) * GROUP * LANES)  # The group in hand, standardised: (vectors, GROUP, LANES).
@@ -85,20 +96,24 @@ def run_epoch(
         store(x, at, splat(0))
     for i in range(GROUP):
         x[(len(used) * GROUP + i) * LANES] = 1
+    cells = slopes.shape[1]
+    middles, reach = (2 * tables + 1) * cells, np.float32(cells // 2)
     pulls = np.zeros(heads * GROUP, np.float32)  # Each head's logits, and then the slopes of its loss by them.
-    wanted = np.zeros(len(used) * GROUP + 2 * len(sources), np.int64)  # The places of a later group's features.
+    places, later = np.zeros(GROUP, np.int64), np.zeros(GROUP, np.int64)  # Where the rows of two groups start.
+    pace = (len(used) * GROUP << PACE_BITS) // (len(used) + len(sources) + heads * GROUP)
     for start in range(0, len(order), batch_size):
         end, weight_sum = min(start + batch_size, len(order)), 0.0
         for first in range(start, end, GROUP):
             for i in range(GROUP):
-                row = order[min(first + i, end - 1)] * width
-                later = order[min(first + i + GROUPS_AHEAD * GROUP, len(order) - 1)] * width
-                for vector in range(len(used)):
-                    at = used[vector]
-                    store(x, (vector * GROUP + i) * LANES, (load(rows, row + at) - load(mu, at)) * load(scale, at))
-                    wanted[np.uint64(i * len(used) + vector)] = later + at
-            for line in range(len(sources), len(used) * GROUP):
-                prefetch(rows, wanted[np.uint64(line)])
+                places[i] = order[min(first + i, end - 1)] * width
+                later[i] = order[min(first + i + GROUPS_AHEAD * GROUP, len(order) - 1)] * width
+            clock = 0
+            for vector in range(len(used)):
+                at = used[vector]
+                centre, factor = load(mu, at), load(scale, at)
+                for i in range(GROUP):
+                    store(x, (vector * GROUP + i) * LANES, (load(rows, places[i] + at) - centre) * factor)
+                clock = _ask_ahead(rows, later, used, clock, pace)
 
             for head in range(heads):
                 f0 = f1 = f2 = f3 = splat(0)
@@ -107,7 +122,7 @@ def run_epoch(
                     f0, f1 = multiply_add(load(x, at), w, f0), multiply_add(load(x, at + LANES), w, f1)
                     f2 = multiply_add(load(x, at + 2 * LANES), w, f2)
                     f3 = multiply_add(load(x, at + 3 * LANES), w, f3)
-                    prefetch(rows, wanted[np.uint64(vector)])  # Asked for all at once, they would stall the work.
+                    clock = _ask_ahead(rows, later, used, clock, pace)
                 own = head * GROUP
                 pulls[own], pulls[own + 1], pulls[own + 2], pulls[own + 3] = total(f0), total(f1), total(f2), total(f3)
 
@@ -115,9 +130,11 @@ def run_epoch(
                 label = np.int64(labels[min(first + i, end - 1)])
                 y, weight = np.float32(2 * label - 1), class_weights[label] * np.float32(first + i < end)
                 weight_sum += weight
+                cost, stretch = weight * y, y * np.float32(cells_per_unit)
                 for head in range(heads):
-                    own = head * GROUP + i
-                    pulls[np.uint64(own)] = weight * y * _slope(slopes, head, label, y * element(pulls, own), reach)
+                    own, middle = head * GROUP + i, middles[head, np.uint64(label)]
+                    pulls[np.uint64(own)] = cost * _slope(slopes, middle, reach, stretch * element(pulls, own))
+                    clock = _ask_ahead(rows, later, used, clock, pace)
 
             for head in range(heads):
                 s0, s1 = element(pulls, head * GROUP), element(pulls, head * GROUP + 1)

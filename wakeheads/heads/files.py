@@ -10,6 +10,7 @@ import msgspec
 import numpy as np
 
 from wakeheads.constants import MAX_CONTEXT
+from wakeheads.data.keywords import Keyword
 from wakeheads.errors import InputError, check_version
 from wakeheads.formats.origin import Origin
 from wakeheads.formats.torch_files import read_torch_file, write_torch_file
@@ -78,10 +79,15 @@ def features_named(variant: str, context: int, history: Sequence[int] = ()) -> F
     )
 
 
+def respelled(origin: Origin | None) -> Origin | None:
+    """A stored keyword may have the punctuation that labels are now read without."""
+    return origin and msgspec.structs.replace(origin, keyword=Keyword(origin.keyword, origin.column).name)
+
+
 def _parse(path: Path, content: dict[str, Any]) -> Head:
     classifier = _classifier(path, content)
     features, hidden_dim = _features(path, content, len(classifier.mu))
-    origin = msgspec.convert(content.get("origin"), Origin | None)
+    origin = respelled(msgspec.convert(content.get("origin"), Origin | None))
     gate = float(content.get("pre_thresh", origin.gate if origin else DEFAULT_GATE))
     threshold = msgspec.convert(content.get("logit_threshold"), float | None)
     if "threshold" in content:  # Version 1 fired when the score, rounded to six decimals, reached this.

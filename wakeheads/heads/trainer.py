@@ -16,7 +16,7 @@ from wakeheads.heads.features import DEFAULT_CONTEXT, Features
 from wakeheads.heads.head import Head, Linear
 from wakeheads.heads.losses import Loss
 from wakeheads.heads.probes import hidden_dim_of
-from wakeheads.heads.slopes import REACH, slope_table
+from wakeheads.heads.slopes import CELLS_PER_UNIT, slope_table
 
 SD_OFFSET = 1e-8
 ROWS_AT_ONCE = 512
@@ -121,7 +121,11 @@ class Descent:
     def __init__(self, examples: Examples, heads: Sequence[tuple[np.ndarray, Loss]], seed: int) -> None:
         self.examples, self.seed, self.epoch, self._step = examples, seed, 0, 0
         self._columns = [columns for columns, _ in heads]
-        self._slopes = np.array([slope_table(loss) for _, loss in heads])
+        # Tables that are alike are kept once, so that they stay in cache.
+        tables = [table.tobytes() for _, loss in heads for table in slope_table(loss)]
+        distinct = list(dict.fromkeys(tables))
+        self._slopes = np.frombuffer(b"".join(distinct), np.float32).reshape(len(distinct), -1, 2)
+        self._tables = np.array([distinct.index(table) for table in tables]).reshape(len(heads), 2)
 
         # The kernel works on whole vectors. The bias weighs one more of them, after the row's own.
         width = len(examples.mu)
@@ -157,7 +161,8 @@ class Descent:
             sources=self._sources,
             bounds=self._bounds,
             slopes=self._slopes,
-            reach=REACH,
+            tables=self._tables,
+            cells_per_unit=CELLS_PER_UNIT,
             state=self._state,
             step=self._step,
             batch_size=training.batch_size,

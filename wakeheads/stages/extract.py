@@ -159,7 +159,7 @@ def _labels(backbone: Backbone, data: DataList, keywords: Sequence[Keyword]) -> 
     _check_file_stems(data)
     labels = label_columns(data, backbone.dictionary.columns)
     for keyword in keywords:
-        labels[positives(data, keyword, need_both=True)] = keyword.column
+        labels[positives(data, keyword, need_both=False)] = keyword.column
     return labels
 
 

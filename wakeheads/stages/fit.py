@@ -31,7 +31,7 @@ def clips_of(backbone: Backbone, data: DataList, keywords: Sequence[Keyword], op
     )
     for keyword in keywords:
         positives(data.without(recordings.skipped), keyword)
-    return AugmentedClips(backbone, recordings, labels[recordings.owners], workers)
+    return AugmentedClips(backbone, recordings, labels[recordings.rows], workers)
 
 
 def train_fitted(

@@ -11,6 +11,7 @@ from wakeheads.errors import InputError
 from wakeheads.formats.origin import describe_origin
 from wakeheads.formats.pools import Pool, PoolIndex, StoredWindows, map_rows, read_packed, read_windows
 from wakeheads.frontend.timing import STEP_SECONDS
+from wakeheads.heads.files import respelled
 from wakeheads.heads.pools import RowLayout, pool_statistics
 from wakeheads.parallel import progress
 
@@ -22,6 +23,7 @@ def load_pool(path: Path, context: int, stored_k: int | None = None, variants: S
     if path.is_dir():
         return _load_folder(path, context, stored_k, variants)
     pool = read_packed(path)
+    pool.index.origin = respelled(pool.index.origin)
     if pool.index.context != context:
         raise InputError(f"{path}: holds features for context {pool.index.context} only; use that, or extract again")
     if len(pool.rows) and pool.rows.shape[1] != RowLayout.of_pool(pool).width:
@@ -52,7 +54,9 @@ def _load_folder(folder: Path, context: int, stored_k: int | None, variants: Seq
     if context > centre or stored_k not in (None, centre):
         raise InputError(f"{paths[0]}: is stored with context {centre}; correct --context or --stored_k")
     layout = RowLayout.of(pool_statistics(variants), context, hidden_dim)
-    index = PoolIndex([path.stem for path in paths], [], [], hidden_dim, context, first.origin, dict(layout.probes))
+    index = PoolIndex(
+        [path.stem for path in paths], [], [], hidden_dim, context, respelled(first.origin), dict(layout.probes)
+    )
     # The rows go through a file so that a pool may be larger than memory.
     with tempfile.TemporaryFile() as file, progress(f"read {folder.name}", len(paths), "file") as bar:
         for start in range(0, len(paths), FILES_AT_ONCE):

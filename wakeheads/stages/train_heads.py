@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor, as_completed
+from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -65,7 +66,10 @@ def _dev_seconds(dev: Pool, dev_list: DataList, keyword: Keyword) -> np.ndarray:
     present = dev_list.without(absent)
     if len(present) != len(labels):
         raise InputError(f"{dev.source}: has utterances that {dev_list.path} lacks; name the list that it came from")
-    is_positive = positives(present, keyword)
+    # There is no dictionary here, but the pool's labels say which other names were keywords.
+    names = {u.txt for u in present.utterances if u.txt is not None and labels[file_stem(u.key)] >= 0}
+    known = frozenset(str(canonical(name)) for name in names)
+    is_positive = positives(present, replace(keyword, known=keyword.known | known))
     in_pool = np.array([labels[file_stem(key)] == keyword.column for key in present.keys])
     if (in_pool != is_positive).any():
         utterance = present.utterances[int(np.argmax(in_pool != is_positive))]

@@ -38,6 +38,7 @@ class Method:
     clean_cost: float = 3.0
     loss_cap: float = 6.0
     posterior_power: float = 0.5
+    peaks_to_score: int = 6  # A clip's highest. Lower ones are many, and seldom win.
     peaks_per_clip: int = 3
     negatives_per_round: int = 1000
     look_back: bool = True
@@ -94,6 +95,7 @@ class Learner:
         """Each clip's best peaks by the head, and its highest one. Safe to call from several threads."""
         frames, features = heard.frames, self.features
         found = candidates_in(frames, self.column, self.method.gate)
+        found = found.only(np.sort(top_of_each(found.clips, found.peaks, self.method.peaks_to_score)))
         windows = windows_in_parts(frames, found, features.look_back, features.context, self.hidden_dim)
         x = np.concatenate([np.zeros((0, self._size), np.float32), *(features(h, p) for h, p in windows)])
         logits = self.linear.logits(x) if self.method.mine else x[:, self._logit_column]
