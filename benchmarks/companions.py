@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 import torch
 
-from benchmarks.harness import Row, measure, require
+from benchmarks.harness import Bench, Row, measure, require
 from benchmarks.inputs import joined_audio
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
@@ -46,17 +45,19 @@ def features(clips: np.ndarray, settings: FeatureSettings, warped: bool) -> Call
     return lambda: [front_end.batch(list(batch))[0][:99].copy() for batch in np.split(clips, len(clips) // 16)]
 
 
-def rows(lists: Path, folder: Path) -> Iterator[Row]:
+def rows(bench: Bench) -> Iterator[Row]:
     for shape in ((32, 500, 16), (4, 100, 4)):
-        theirs, one, three = (measure(loss_step, [(*shape, variants)], 30) for variants in (0, 1, 3))
+        theirs, one, three = (measure(loss_step, [(*shape, variants)], bench.scaled(30, 2)) for variants in (0, 1, 3))
         gap = np.abs(one.results[0] / theirs.results[0] - 1).max()
         require(gap < 1e-5 and (three.results[0] < one.results[0]).all(), f"the losses differ by {gap}")
         size = "{} utterances of {} frames and {} words".format(*shape)
         yield Row(f"GTC, one pronunciation, {size}", "torch's CTC", one, theirs, f"within {gap:.0e}, relative")
         yield Row("The same, three pronunciations", "torch's CTC with one", three, theirs, "a lower loss")
-    clips = (joined_audio(lists / "test.list", 480) / np.float32(32768)).reshape(160, -1)
+    clips = (joined_audio(bench.lists / "test.list", 480) / np.float32(32768)).reshape(160, -1)
     for settings in (FeatureSettings(), FeatureSettings("mfcc", 40, 40, frame_length=30)):
-        one, all_warps = (measure(features, [(clips, settings, warped)], 5) for warped in (False, True))
+        one, all_warps = (
+            measure(features, [(clips, settings, warped)], bench.scaled(5, 2)) for warped in (False, True)
+        )
         require(
             np.array_equal(np.split(all_warps.results[0][0], 21, axis=1)[UNWARPED], one.results[0][0]), "warp 1 differs"
         )

@@ -1,7 +1,8 @@
-"""Timing one side of a comparison in fresh processes, with their peak memory."""
+"""Timing one side of a comparison in fresh processes, with their CPU time and peak memory."""
 
 import multiprocessing
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -16,18 +17,36 @@ CORES = worker_count()
 THIS_CHECKOUT = Path(__file__).resolve().parent.parent
 
 
+class Bench(NamedTuple):
+    """What each part's `rows` is given."""
+
+    lists: Path
+    folder: Path  # Empty, and deleted afterwards.
+    kept: Path  # Stays from run to run.
+    beside: Path | None = None  # Another commit's checkout.
+    scale: float = 1  # Under 1, the work shrinks, to check that it runs.
+
+    def scaled(self, count: float, least: int = 1) -> int:
+        return max(round(count * self.scale), least)
+
+
 class Timing(NamedTuple):
     seconds: float
     megabytes: float
     results: list[Any]
+    cpu_seconds: float | None = None
+
+    def times(self, factor: float) -> "Timing":
+        """For work of which only a part was run."""
+        return self._replace(seconds=factor * self.seconds, cpu_seconds=self.cpu_seconds and factor * self.cpu_seconds)
 
 
 class Row(NamedTuple):
     work: str
     baseline: str
     ours: Timing
-    theirs: Timing
-    agreement: str
+    theirs: Timing | None
+    agreement: str = ""
 
 
 def _peak_megabytes(status: str) -> float:
@@ -35,24 +54,26 @@ def _peak_megabytes(status: str) -> float:
     return int(status.partition("VmHWM:")[2].split()[0]) / 1024
 
 
-def _side(
-    prepare: Callable, arguments: tuple, barrier: Any, repeats: int, before: Callable | None
-) -> tuple[list[float], float, Any]:
-    run, times = prepare(*arguments), []
+def _side(prepare: Callable, arguments: tuple, barrier: Any, repeats: int, before: Callable | None) -> list[Timing]:
+    """One process's timings, of which only the last holds the result."""
+    run = prepare(*arguments)
+    timings = []
     for _ in range(repeats):
         if before and barrier.wait() == 0:
             before()
         barrier.wait()
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), time.process_time()
         result = run()
-        times.append(time.perf_counter() - started)
-    return times, _peak_megabytes(Path("/proc/self/status").read_text()), result
+        seconds, cpu_seconds = time.perf_counter() - started, time.process_time() - cpu_started
+        timings.append(Timing(seconds, _peak_megabytes(Path("/proc/self/status").read_text()), [], cpu_seconds))
+    timings[-1].results.append(result)
+    return timings
 
 
 def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3, before: Callable | None = None) -> Timing:
     """One process for each share. `prepare(*share)` returns the function to time, and `before` precedes each repeat.
 
-    The time is the best of the repeats, each as long as its slowest process. Memory is their sum.
+    The time is the best of the repeats, each as long as its slowest process. Memory and CPU time are sums.
     """
     context = multiprocessing.get_context("spawn")
     with context.Manager() as manager, context.Pool(len(shares)) as pool:
@@ -60,22 +81,39 @@ def measure(prepare: Callable, shares: Sequence[tuple], repeats: int = 3, before
         sides = pool.starmap(_side, [(prepare, share, barrier, repeats, before) for share in shares], 1)
         pool.close()
         pool.join()
-    times, megabytes, results = zip(*sides, strict=True)
-    return Timing(min(map(max, zip(*times, strict=True))), sum(megabytes), list(results))
+    best = min(zip(*sides, strict=True), key=lambda repeat: max(timing.seconds for timing in repeat))
+    return Timing(
+        seconds=max(timing.seconds for timing in best),
+        megabytes=sum(side[-1].megabytes for side in sides),
+        results=[side[-1].results[0] for side in sides],
+        cpu_seconds=sum(timing.cpu_seconds for timing in best),
+    )
+
+
+def best_of(repeats: int, run: Callable[[], Timing]) -> Timing:
+    return min((run() for _ in range(repeats)), key=lambda timing: timing.seconds)
+
+
+def run_python(code: str, *arguments: object, **environment: str) -> Timing:
+    """A whole Python process. Its results are its standard output and error."""
+    with tempfile.NamedTemporaryFile("r") as status:
+        at_exit = f"atexit.register(lambda: open({status.name!r}, 'w').write(open('/proc/self/status').read()))"
+        command = [sys.executable, "-c", f"import atexit; {at_exit}; {code}", *map(str, arguments)]
+        started, cpu_started = time.perf_counter(), _cpu_seconds_of_children()
+        run = subprocess.run(command, capture_output=True, text=True, env=os.environ | environment)
+        seconds, cpu_seconds = time.perf_counter() - started, _cpu_seconds_of_children() - cpu_started
+        require(run.returncode == 0, run.stderr)
+        return Timing(seconds, _peak_megabytes(status.read()), [run.stdout, run.stderr], cpu_seconds)
+
+
+def _cpu_seconds_of_children() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
 
 
 def run_command(*arguments: object, **environment: str) -> Timing:
-    """A whole `wakeheads` process. Its results are its standard output and error."""
-    with tempfile.NamedTemporaryFile("r") as status:
-        at_exit = f"atexit.register(lambda: open({status.name!r}, 'w').write(open('/proc/self/status').read()))"
-        command = [sys.executable, "-c", f"import atexit; {at_exit}; from wakeheads.cli import main; main()"]
-        started = time.perf_counter()
-        run = subprocess.run(
-            [*command, *map(str, arguments)], capture_output=True, text=True, env=os.environ | environment
-        )
-        seconds = time.perf_counter() - started
-        require(run.returncode == 0, run.stderr)
-        return Timing(seconds, _peak_megabytes(status.read()), [run.stdout, run.stderr])
+    """A whole `wakeheads` process."""
+    return run_python("from wakeheads.cli import main; main()", *arguments, **environment)
 
 
 def run_checkout(checkout: Path, *arguments: object, **environment: str) -> Timing:

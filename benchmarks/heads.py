@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from benchmarks.harness import CORES, Row, measure, require
+from benchmarks.harness import CORES, Bench, Row, measure, require
 from wakeheads.formats.pools import Pool, PoolIndex, map_rows
 from wakeheads.heads import Features, HeadChoice
 from wakeheads.heads.pools import RowLayout, pool_columns, pool_statistics
@@ -35,8 +35,8 @@ def random_pool(size: int, seed: int) -> LabelledPool:
     return LabelledPool.of(Pool(Path("pool"), index, rows), 0)
 
 
-def ours(epochs: int) -> Callable:
-    pools, training = [random_pool(WINDOWS, keyword) for keyword in (0, 1)], Training(epochs, weight_decay=1e-3)
+def ours(windows: int, epochs: int) -> Callable:
+    pools, training = [random_pool(windows, keyword) for keyword in (0, 1)], Training(epochs, weight_decay=1e-3)
     # The peer's set-up is not timed either.
     problems = [Problem(pool, random_pool(1000, 2), np.full(1000, 4.0), 1, training) for pool in pools]
 
@@ -47,9 +47,9 @@ def ours(epochs: int) -> Callable:
     return run
 
 
-def peer(kinds: list[tuple[str, str]]) -> Callable:
+def peer(windows: int, kinds: list[tuple[str, str]]) -> Callable:
     torch.set_num_threads(1)
-    pool = random_pool(WINDOWS, 0)
+    pool = random_pool(windows, 0)
     inputs = {
         variant: torch.tensor(pool.pool.rows[:, pool_columns(pool.pool, Features.of(variant))]).contiguous()
         for variant, _ in kinds
@@ -63,7 +63,7 @@ def peer(kinds: list[tuple[str, str]]) -> Callable:
         w, b = (torch.tensor(part, requires_grad=True) for part in np.split(initial_parameters(1, x.shape[1]), [-1]))
         adam = torch.optim.Adam([w, b], 1e-3, weight_decay=1e-3, fused=True)
         for epoch in range(PEER_EPOCHS):
-            for batch in torch.from_numpy(shuffle(1, epoch, np.arange(WINDOWS))).split(1024):
+            for batch in torch.from_numpy(shuffle(1, epoch, np.arange(windows))).split(1024):
                 margin, own = y[batch] * torch.addmv(b, x.index_select(0, batch), w), weights[batch]
                 losses = (1 - margin).clamp(min=0) if loss == "hinge" else torch.nn.functional.softplus(-margin)
                 adam.zero_grad()
@@ -74,20 +74,18 @@ def peer(kinds: list[tuple[str, str]]) -> Callable:
     return lambda: {kind: train(*kind) for kind in kinds}
 
 
-def rows(lists: Path, folder: Path) -> Iterator[Row]:
-    theirs = measure(peer, [(KINDS[i::CORES],) for i in range(min(CORES, len(KINDS)))], 2)
-    short, mine = measure(ours, [(PEER_EPOCHS,)], 1), measure(ours, [(TIMED_EPOCHS,)], 2)
-    gap = max(
-        np.abs(weight - short.results[0][kind]).max() for share in theirs.results for kind, weight in share.items()
-    )
+def rows(bench: Bench) -> Iterator[Row]:
+    windows = bench.scaled(WINDOWS)
+    theirs = measure(peer, [(windows, KINDS[core::CORES]) for core in range(min(CORES, len(KINDS)))], repeats=2)
+    short = measure(ours, [(windows, PEER_EPOCHS)], repeats=1)  # It also compiles the kernels.
+    mine = measure(ours, [(windows, TIMED_EPOCHS)], repeats=2)
+    expected = {kind: weight for share in theirs.results for kind, weight in share.items()}
+    gap = max(np.abs(short.results[0][kind] - weight).max() for kind, weight in expected.items())
     require(gap <= 1e-3, f"the heads' weights differ by {gap}")
-    mine = mine._replace(seconds=mine.seconds * EPOCHS / TIMED_EPOCHS)
-    theirs = theirs._replace(seconds=theirs.seconds * EPOCHS / PEER_EPOCHS * 48 / len(KINDS))
-    work = f"48 heads, {WINDOWS:,} windows, {EPOCHS} epochs (scaled from {TIMED_EPOCHS})"
     yield Row(
-        work,
-        f"a torch loop per head (scaled from 8 heads, {PEER_EPOCHS} epochs)",
-        mine,
-        theirs,
+        f"48 heads, {windows:,} windows, {EPOCHS} epochs (scaled from {TIMED_EPOCHS})",
+        f"a torch loop per head (scaled from {len(KINDS)} heads, {PEER_EPOCHS} epochs)",
+        mine.times(EPOCHS / TIMED_EPOCHS),
+        theirs.times(EPOCHS / PEER_EPOCHS * 48 / len(KINDS)),
         f"weights within {gap:.0e}",
     )

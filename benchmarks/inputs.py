@@ -31,6 +31,12 @@ def demo_as_wav(folder: Path) -> Path:
     return folder
 
 
+def read_clips(list_path: Path) -> list[Utterance]:
+    """With paths that hold in any other list."""
+    data = read_list(list_path)
+    return [Utterance(u.key, u.txt, u.duration, data.audio_path(u)) for u in data.utterances]
+
+
 def joined_audio(list_path: Path, seconds: float) -> np.ndarray:
     """The list's clips end to end, as int16, repeated if there are too few."""
     data, clips, left = read_list(list_path), [], int(seconds * RATE)
@@ -45,9 +51,10 @@ def random_checkpoint(
     path: Path, shape: Architecture, settings: FeatureSettings, list_path: Path, bias: float = 0
 ) -> Path:
     torch.manual_seed(0)
-    model, features = KwsModel(shape), torch.from_numpy(FrontEnd(settings)(joined_audio(list_path, 60) / 32768))
-    statistics = {"global_cmvn.mean": features.mean(0), "global_cmvn.istd": 1 / features.std(0)}
-    torch.save(
-        model.state_dict() | statistics | {"classifier.linear.bias": torch.full((shape.output_dim,), bias * 1.0)}, path
-    )
+    features = torch.from_numpy(FrontEnd(settings)(joined_audio(list_path, 60)))
+    state = KwsModel(shape).state_dict()
+    state["global_cmvn.mean"] = features.mean(0)
+    state["global_cmvn.istd"] = 1 / features.std(0)
+    state["classifier.linear.bias"].fill_(bias)
+    torch.save(state, path)
     return path

@@ -1,57 +1,49 @@
 """WAV files to posteriors, against torchaudio's Kaldi features and ONNX Runtime."""
 
+import timeit
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import numpy as np
-import onnx
 import onnxruntime
 import soundfile
 import torch
-from onnx import helper, numpy_helper
 
-from benchmarks.harness import CORES, Row, measure, require
-from benchmarks.inputs import DEMO, MDTC, MFCC, random_checkpoint
+from benchmarks.harness import CORES, Bench, Row, measure, require
+from benchmarks.inputs import DEMO, MDTC, MFCC, random_checkpoint, read_clips
 from wakeheads.backbones.engines.layers import Layer, Operation, Relu
+from wakeheads.backbones.frames import FIRST, LAST
 from wakeheads.backbones.loader import load_backbone
-from wakeheads.data.lists import read_list
+from wakeheads.data.lists import read_list, write_list
+from wakeheads.formats.onnx_builder import Graph
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 
 
 def convolutional_graph(layers: list[Layer], rank: int) -> bytes:
     """Channels first with batch norms folded. Rank 4 lets ONNX Runtime use its blocked kernels."""
-    nodes, tensors, values = [], [], ["x"]
-
-    def op(kind: str, *inputs: str, **attributes: object) -> str:
-        nodes.append(helper.make_node(kind, inputs, [f"v{len(nodes)}"], **attributes))
-        return nodes[-1].output[0]
-
-    for i, layer in enumerate(layers):
-        depthwise = layer.operation == Operation.DEPTHWISE
+    graph, values = Graph(), ["x"]
+    spare_axes = [1] * (rank - 3)
+    for layer in layers:
         y = values[layer.source]
-        unit = [1] * (rank - 3)
-        if not (depthwise and len(layer.weight) == 1 and (layer.weight == 1).all()):  # MDTC's sums of stacks.
-            weight = (layer.weight[:, None] if depthwise else layer.weight).T
-            tensors += map(
-                numpy_helper.from_array, (weight.reshape(*weight.shape[:2], *unit, -1), layer.bias), (f"w{i}", f"b{i}")
-            )
-            pads = [0] * (rank - 3) + [layer.cached_frames] + [0] * (rank - 2)
-            y = op(
-                "Conv",
-                y,
-                f"w{i}",
-                f"b{i}",
-                dilations=[*unit, layer.dilation],
-                pads=pads,
-                group=layer.inputs if depthwise else 1,
-            )
-        y = op("Relu", y) if layer.relu == Relu.BEFORE_SKIP else y
-        y = op("Add", y, values[layer.skip]) if layer.skip >= 0 else y
-        values.append(op("Relu", y) if layer.relu == Relu.AFTER_SKIP else y)
-    output = helper.make_tensor_value_info(op("Sigmoid", values[-1]), onnx.TensorProto.FLOAT, None)
-    features = helper.make_tensor_value_info("x", onnx.TensorProto.FLOAT, [1, layers[0].inputs, *unit, "T"])
-    graph = helper.make_graph(nodes, "peer", [features], [output], tensors)
-    return helper.make_model(graph, ir_version=8, opset_imports=[helper.make_opsetid("", 17)]).SerializeToString()
+        is_depthwise = layer.operation == Operation.DEPTHWISE
+        only_adds = is_depthwise and len(layer.weight) == 1 and (layer.weight == 1).all()  # MDTC's sums of stacks.
+        if not only_adds:
+            weight = (layer.weight[:, None] if is_depthwise else layer.weight).T
+            weight = weight.reshape(*weight.shape[:2], *spare_axes, -1)
+            pads = [layer.cached_frames, 0] if rank == 3 else [0, layer.cached_frames, 0, 0]
+            group = layer.inputs if is_depthwise else 1
+            y = graph.op("Conv", y, weight, layer.bias, dilations=[*spare_axes, layer.dilation], pads=pads, group=group)
+        if layer.relu == Relu.BEFORE_SKIP:
+            y = graph.op("Relu", y)
+        if layer.skip >= 0:
+            y = graph.op("Add", y, values[layer.skip])
+        if layer.relu == Relu.AFTER_SKIP:
+            y = graph.op("Relu", y)
+        values.append(y)
+    graph.op("Sigmoid", values[-1], name="y")
+    inputs = {"x": [1, layers[0].inputs, *spare_axes, "T"]}
+    outputs = {"y": [1, layers[-1].outputs, *spare_axes, "T"]}
+    return graph.model("peer", inputs=inputs, outputs=outputs).SerializeToString()
 
 
 def peer(graph: bytes, rank: int, is_mfcc: bool, paths: list[str]) -> Callable:
@@ -77,7 +69,7 @@ class Posteriors:
     span = (1, 1)
 
     def collect(self, frames):
-        return frames.posteriors[frames.segments[0, 1] : frames.segments[-1, 2]]
+        return frames.posteriors[frames.segments[0, FIRST] : frames.segments[-1, LAST]]
 
     def combine(self, collected, frame_counts):
         return np.concatenate(collected)
@@ -88,24 +80,27 @@ def ours(checkpoint: Path, list_path: Path) -> Callable:
     return lambda: np.concatenate(list(BackbonePass(engine, data, Posteriors(), PassOptions(), "posteriors")))
 
 
-def rows(lists: Path, folder: Path) -> Iterator[Row]:
-    data = read_list(lists / "test.list")
-    paths, hours = list(map(data.audio_path, data.utterances)), sum(u.duration for u in data.utterances) / 3600
-    mdtc = random_checkpoint(folder / "mdtc.pt", MDTC, MFCC, data.path)
-    for name, checkpoint in (("DS-TCN", DEMO / "final.pt"), ("MDTC with 80 MFCCs", mdtc)):
+def fastest_rank(graphs: dict[int, bytes], is_mfcc: bool, paths: list[str]) -> int:
+    runs = {rank: peer(graph, rank, is_mfcc, paths) for rank, graph in graphs.items()}
+    return min(runs, key=lambda rank: min(timeit.repeat(runs[rank], number=1, repeat=3)))
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    clips = read_clips(bench.lists / "test.list")
+    clips = clips[:: max(round(1 / bench.scale), 1)]
+    write_list(list_path := bench.folder / "clips.list", clips)
+    paths = [clip.wav for clip in clips]
+    hours = sum(clip.duration for clip in clips) / 3600
+    mdtc = random_checkpoint(bench.folder / "mdtc.pt", MDTC, MFCC, list_path)
+    for name, checkpoint, is_mfcc in (("DS-TCN", DEMO / "final.pt", False), ("MDTC with 80 MFCCs", mdtc, True)):
         layers = load_backbone(checkpoint).engine.network.layers
-        graphs = [(convolutional_graph(layers, rank), rank, checkpoint == mdtc) for rank in (3, 4)]
-        best = min(graphs, key=lambda graph: measure(peer, [(*graph, paths[:: len(paths) // 150 + 1])]).seconds)
-        theirs = measure(peer, [(*best, paths[i::CORES]) for i in range(CORES)], 2)
-        mine = measure(ours, [(checkpoint, data.path)], 2)
-        gap = np.abs(
-            mine.results[0] - np.concatenate([theirs.results[i % CORES][i // CORES] for i in range(len(paths))])
-        ).max()
+        graphs = {rank: convolutional_graph(layers, rank) for rank in (3, 4)}
+        rank = fastest_rank(graphs, is_mfcc, paths[::30])
+        shares = [(graphs[rank], rank, is_mfcc, paths[core::CORES]) for core in range(CORES)]
+        theirs = measure(peer, shares, repeats=2)
+        mine = measure(ours, [(checkpoint, list_path)], repeats=2)
+        expected = np.concatenate([theirs.results[i % CORES][i // CORES] for i in range(len(paths))])
+        gap = np.abs(mine.results[0] - expected).max()
         require(gap <= 1e-4, f"{name}'s posteriors differ by {gap}")
-        yield Row(
-            f"{hours:.1f} h of WAV files to posteriors, {name}",
-            "torchaudio + ONNX Runtime",
-            mine,
-            theirs,
-            f"within {gap:.0e}",
-        )
+        work = f"{hours:.1f} h of WAV files to posteriors, {name}"
+        yield Row(work, "torchaudio + ONNX Runtime", mine, theirs, f"within {gap:.0e}")

@@ -7,27 +7,31 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.harness import CORES, Row, measure, require, run_command
+from benchmarks.harness import CORES, Bench, Row, best_of, measure, require, run_command
 from wakeheads.data.lists import Utterance, write_list
 from wakeheads.formats.score_lines import LineFormatter
 from wakeheads.formats.score_writer import FileGroup, Scored, ScoredClips, write_scores
 from wakeheads.formats.scores import to_millionths
 
 UTTERANCES, FRAMES, HEADS, GROUP = 73_459, 340, 48, 180
-KEYS = [f"{i:032x}" for i in range(UTTERANCES)]
 
 
-def groups(heads: int) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
+def keys_of(utterances: int) -> list[str]:
+    return [f"{i:032x}" for i in range(utterances)]
+
+
+def groups(utterances: int, heads: int) -> Iterator[tuple[list[str], np.ndarray, np.ndarray]]:
     """Keys, candidate positions (one frame in 200) and each head's scores, as the backbone pass yields them."""
-    random = np.random.default_rng(0)
-    for start in range(0, UTTERANCES, GROUP):
-        keys = KEYS[start : start + GROUP]
+    random, all_keys = np.random.default_rng(0), keys_of(utterances)
+    for start in range(0, utterances, GROUP):
+        keys = all_keys[start : start + GROUP]
         positions = np.flatnonzero(random.random(len(keys) * FRAMES) < 0.005)
         yield keys, positions, random.uniform(0.001, 1, (HEADS, len(positions))).astype(np.float32)[:heads]
 
 
-def write_ours(folder: Path) -> Callable:
-    found, group = list(groups(HEADS)), FileGroup("<WAKE>", [folder / f"ours{head}.score" for head in range(HEADS)])
+def write_ours(folder: Path, utterances: int) -> Callable:
+    found = list(groups(utterances, HEADS))
+    group = FileGroup("<WAKE>", [folder / f"ours{head}.score" for head in range(HEADS)])
 
     def run(count: int | None = None) -> None:
         batches = (
@@ -40,8 +44,8 @@ def write_ours(folder: Path) -> Callable:
     return run
 
 
-def write_peer(folder: Path, head: int) -> Callable:
-    found = list(groups(head + 1))
+def write_peer(folder: Path, utterances: int, head: int) -> Callable:
+    found = list(groups(utterances, head + 1))
 
     def run() -> None:
         with open(folder / f"theirs{head}.score", "w") as file:
@@ -94,49 +98,42 @@ def walk(folder: Path, share: int) -> Callable:
     return run
 
 
-def _evaluation(folder: Path) -> Row:
-    random, is_keyword = np.random.default_rng(0), np.arange(UTTERANCES) % 7 == 0
-    write_list(
-        folder / "data.list",
-        [
-            Utterance(key, "<WAKE>" if own else "<FILLER>", FRAMES / 100)
-            for key, own in zip(KEYS, is_keyword, strict=True)
-        ],
-    )
+def _write_dense_scores(folder: Path, is_keyword: np.ndarray) -> None:
+    random, keys = np.random.default_rng(0), keys_of(len(is_keyword))
+    labels = np.where(is_keyword, "<WAKE>", "<FILLER>").tolist()
+    write_list(folder / "data.list", [Utterance(key, txt, FRAMES / 100) for key, txt in zip(keys, labels, strict=True)])
     with open(folder / "dense.score", "wb") as file:
-        for start in range(0, UTTERANCES, GROUP):
+        for start in range(0, len(keys), GROUP):
             keywords = is_keyword[start : start + GROUP]
             logits = random.normal(-14, 2.5, (len(keywords), FRAMES)) + 8 * keywords[:, None]  # Six in ten are nonzero.
-            lines = LineFormatter(KEYS[start : start + GROUP], "<WAKE>", np.full(len(keywords), FRAMES))
+            lines = LineFormatter(keys[start : start + GROUP], "<WAKE>", np.full(len(keywords), FRAMES))
             file.write(lines.dense(to_millionths(1 / (1 + np.exp(-logits.ravel())))).data)
-    flags = [
-        "--score_file",
-        folder / "dense.score",
-        "--test_data",
-        folder / "data.list",
-        "--stats_file",
-        folder / "stats",
-    ]
-    mine = min(run_command("evaluate", *flags, "--keyword", "wake") for _ in range(4))
-    theirs = measure(walk, [(folder, share) for share in range(CORES)], 1)
-    stats, hours = np.loadtxt(folder / "stats"), (~is_keyword).sum() * FRAMES / 360_000
-    require(np.array_equal(np.rint(stats[:, 1:] * [hours, is_keyword.sum()]), sum(theirs.results)), "the counts differ")
-    return Row(
-        "Evaluating a 25M-frame score file, whole process",
-        "a Python frame walk at 100 thresholds",
-        mine,
-        theirs,
-        "the same counts",
-    )
 
 
-def rows(lists: Path, folder: Path) -> Iterator[Row]:
-    yield _evaluation(folder)
-    shares = [(folder, share) for share in range(CORES)]
-    theirs, before = measure(write_peer, shares), partial(_remove_ours, folder)
-    floor, mine = measure(write_ready_made, shares, before=before), measure(write_ours, [(folder,)], before=before)
-    require((folder / "ours0.score").read_bytes() == (folder / "theirs0.score").read_bytes(), "the files differ")
-    work = f"Writing {HEADS} heads' score files ({HEADS * (folder / 'theirs0.score').stat().st_size / 1e9:.1f} GB)"
-    scaled = theirs._replace(seconds=theirs.seconds * HEADS / CORES)
+def _evaluation(folder: Path, utterances: int) -> Row:
+    is_keyword = np.arange(utterances) % 7 == 0
+    _write_dense_scores(folder, is_keyword)
+    flags = ("--score_file", folder / "dense.score", "--test_data", folder / "data.list", "--keyword", "wake")
+    mine = best_of(3, lambda: run_command("evaluate", *flags, "--stats_file", folder / "stats"))
+    theirs = measure(walk, [(folder, share) for share in range(CORES)], repeats=1)
+    rates = np.loadtxt(folder / "stats")[:, 1:]
+    hours = (~is_keyword).sum() * FRAMES / 360_000
+    counts = np.rint(rates * [hours, is_keyword.sum()])
+    require(np.array_equal(counts, sum(theirs.results)), "the counts differ")
+    work = f"Evaluating a score file of {utterances * FRAMES / 1e6:.0f}M frames, whole process"
+    return Row(work, "a Python frame walk at 100 thresholds", mine, theirs, "the same counts")
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    folder, utterances = bench.folder, bench.scaled(UTTERANCES)
+    yield _evaluation(folder, utterances)
+    before = partial(_remove_ours, folder)
+    theirs = measure(write_peer, [(folder, utterances, head) for head in range(CORES)], repeats=2)
+    floor = measure(write_ready_made, [(folder, share) for share in range(CORES)], before=before)
+    mine = measure(write_ours, [(folder, utterances)], before=before)
+    expected = (folder / "theirs0.score").read_bytes()
+    require((folder / "ours0.score").read_bytes() == expected, "the files differ")
+    work = f"Writing {HEADS} heads' score files ({HEADS * len(expected) / 1e9:.1f} GB)"
+    scaled = theirs.times(HEADS / CORES)
     yield Row(work, f"formatting each frame in Python (scaled from {CORES} heads)", mine, scaled, "the same bytes")
-    yield Row("The same", "only writing as many ready-made bytes", mine, floor, "")
+    yield Row("The same", "only writing as many ready-made bytes", mine, floor)

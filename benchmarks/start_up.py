@@ -1,39 +1,25 @@
-"""What a user waits for in whole commands: start-up, a first run, and one long file.
+"""What a user waits for in whole commands: a first run, start-up, a long list and one long file.
 
-The baseline is another commit's checkout if one is named, and `import torch` besides.
+The baselines are `import torch`, one worker, and another commit's checkout if one is named.
 """
 
 import shutil
-import subprocess
-import sys
-import time
 from collections.abc import Callable, Iterator
-from functools import partial
 from pathlib import Path
 
 import msgspec
 import soundfile
 
-from benchmarks.harness import CORES, THIS_CHECKOUT, Row, Timing, require, run_checkout
-from benchmarks.inputs import DEMO, RATE, joined_audio
-from wakeheads.data.lists import Utterance, read_list, write_list
+from benchmarks.harness import CORES, THIS_CHECKOUT, Bench, Row, Timing, best_of, require, run_checkout, run_python
+from benchmarks.inputs import DEMO, MDTC, MFCC, RATE, joined_audio, random_checkpoint, read_clips
+from wakeheads.data.lists import Utterance, write_list
 from wakeheads.formats.work_folder import file_digest
 
 KEYWORD = "<COMPUTER>"
+DS_TCN = DEMO / "final.pt"
 CLIPS_OF_EACH_KIND = 5
-LONG_HOURS = 10
+LONG_FILE_MINUTES = 600
 REPEATS = 3
-
-
-def _best(run: Callable[[], Timing], repeats: int) -> Timing:
-    return min((run() for _ in range(repeats)), key=lambda timing: timing.seconds)
-
-
-def _import_torch() -> Timing:
-    code = "import resource, torch; print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)"
-    started = time.perf_counter()
-    kilobytes = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True).stdout
-    return Timing(time.perf_counter() - started, int(kilobytes) / 1024, [])
 
 
 class Commands:
@@ -43,85 +29,112 @@ class Commands:
         self.checkout = checkout
         self.folder = folder
         self.few_clips = few_clips
-        self.backbone = ("--checkpoint", DEMO / "final.pt")
         folder.mkdir()
 
-    def _run(self, *arguments: object, first_time: bool = False) -> Timing:
-        if first_time:
-            shutil.rmtree(self.folder / "compiled", ignore_errors=True)
-        return run_checkout(self.checkout, *arguments, NUMBA_CACHE_DIR=str(self.folder / "compiled"))
+    def _run(self, *arguments: object) -> Timing:
+        timing = run_checkout(self.checkout, *arguments, NUMBA_CACHE_DIR=str(self.folder / "compiled"))
+        return timing._replace(results=[])
 
-    def extract(self, first_time: bool = False) -> Timing:
-        shutil.rmtree(self.folder / "pool", ignore_errors=True)
-        flags = ("--test_data", self.few_clips, "--keyword", KEYWORD, "--output_dir", self.folder / "pool")
-        return self._run("extract", *self.backbone, *flags, first_time=first_time)
+    def _new(self, name: str) -> Path:
+        shutil.rmtree(self.folder / name, ignore_errors=True)
+        return self.folder / name
+
+    def first_extract(self) -> Timing:
+        self._new("compiled")
+        return self.extract()
+
+    def first_demo(self) -> Timing:
+        self._new("compiled")
+        return self._run("demo", "--work_dir", self._new("demo"))
+
+    def extract(self) -> Timing:
+        flags = ("--test_data", self.few_clips, "--keyword", KEYWORD, "--output_dir", self._new("pool"))
+        return self._run("extract", "--checkpoint", DS_TCN, *flags)
 
     def train_head(self) -> Timing:
         pool = self.folder / "pool"
         flags = ("--train_feats", pool, "--dev_feats", pool, "--dev_list", self.few_clips, "--variant", "v3")
         return self._run("train-head", *flags, "--out_model", self.folder / "head.pt")
 
-    def score(self, clips: Path | None = None, workers: int = 0) -> Timing:
-        """Its result is a digest of the baseline's scores."""
-        baseline = self.folder / "baseline.score"
-        job = {"name": "job", "keyword": KEYWORD, "heads": [str(self.folder / "head.pt")]}
-        job |= {"gated_dir": str(self.folder), "baseline_out": str(baseline)}
-        (jobs := self.folder / "jobs.json").write_bytes(msgspec.json.encode([job]))
+    def score(self, clips: Path | None = None, checkpoint: Path = DS_TCN, workers: int = 0) -> Timing:
+        """With the head, if it is for this checkpoint. The result is a digest of the baseline's scores."""
+        baseline, jobs = self.folder / "baseline.score", self.folder / "jobs.json"
+        job = {"name": "job", "keyword": KEYWORD, "keyword_index": 0, "baseline_out": str(baseline)}
+        if checkpoint == DS_TCN:
+            job |= {"heads": [str(self.folder / "head.pt")], "gated_dir": str(self.folder)}
+        jobs.write_bytes(msgspec.json.encode([job]))
         flags = ("--test_data", clips or self.few_clips, "--jobs", jobs, "--num_workers", workers)
-        return self._run("score", *self.backbone, *flags)._replace(results=[file_digest(baseline)])
+        timing = self._run("score", "--checkpoint", checkpoint, *flags)
+        return timing._replace(results=[file_digest(baseline)])
 
-    def first_demo(self) -> Timing:
-        shutil.rmtree(self.folder / "demo", ignore_errors=True)
-        return self._run("demo", "--work_dir", self.folder / "demo", first_time=True)
+    def backbone_pass(self, clips: Path, checkpoint: Path, repeats: int) -> Timing:
+        """`score`, less what it takes on a few clips, so that a quick start hides no slow pass."""
+        start = best_of(2, lambda: self.score(checkpoint=checkpoint))  # The first may compile.
+        whole = best_of(repeats, lambda: self.score(clips, checkpoint))
+        return whole._replace(seconds=whole.seconds - start.seconds, cpu_seconds=whole.cpu_seconds - start.cpu_seconds)
 
 
-def _write_few_clips(lists: Path, path: Path) -> Path:
-    data = read_list(lists / "test.list")
-    rows = [Utterance(u.key, u.txt, u.duration, data.audio_path(u)) for u in data.utterances]
-    keywords = [row for row in rows if row.txt == KEYWORD]
-    others = [row for row in rows if row.txt != KEYWORD]
+def _write_few_clips(clips: list[Utterance], path: Path) -> Path:
+    keywords = [clip for clip in clips if clip.txt == KEYWORD]
+    others = [clip for clip in clips if clip.txt != KEYWORD]
     write_list(path, keywords[:CLIPS_OF_EACH_KIND] + others[:CLIPS_OF_EACH_KIND])
     return path
 
 
-def _write_long_file(lists: Path, folder: Path) -> Path:
-    ten_minutes = joined_audio(lists / "test.list", 600)
-    with soundfile.SoundFile(folder / "long.wav", "w", RATE, channels=1) as file:
-        for _ in range(round(6 * LONG_HOURS)):
-            file.write(ten_minutes)
-    write_list(folder / "long.list", [Utterance("long", "<FILLER>", LONG_HOURS * 3600, str(folder / "long.wav"))])
-    return folder / "long.list"
+def _write_many_clips(clips: list[Utterance], count: int, path: Path) -> float:
+    """The clips, over again if there are too few. Returns their hours."""
+    rows = [msgspec.structs.replace(clips[i % len(clips)], key=f"clip{i}") for i in range(count)]
+    write_list(path, rows)
+    return sum(row.duration for row in rows) / 3600
 
 
-def rows(lists: Path, folder: Path, beside: Path | None = None) -> Iterator[Row]:
-    few_clips = _write_few_clips(lists, folder / "few.list")
-    ours = Commands(THIS_CHECKOUT, folder / "ours", few_clips)
-    theirs = Commands(beside, folder / "theirs", few_clips) if beside else None
-    other = f"the checkout {beside.name}" if beside else ""
+def _write_long_file(bench: Bench, minutes: int) -> Path:
+    minute, wav = joined_audio(bench.lists / "test.list", 60), bench.folder / "long.wav"
+    with soundfile.SoundFile(wav, "w", RATE, channels=1) as file:
+        for _ in range(minutes):
+            file.write(minute)
+    write_list(bench.folder / "long.list", [Utterance("long", "<FILLER>", 60 * minutes, str(wav))])
+    return bench.folder / "long.list"
 
-    def compared(work: str, run: Callable[[Commands], Timing], repeats: int, baseline: Timing | None) -> Iterator[Row]:
-        mine = _best(lambda: run(ours), repeats)
-        if baseline:
-            yield Row(work, "import torch", mine, baseline, "")
-        if theirs:
-            yield Row(work, other, mine, _best(lambda: run(theirs), repeats), "")
 
-    torch = _best(_import_torch, REPEATS)
-    yield from compared("The first demo", Commands.first_demo, 1, None if theirs else torch)
-    yield from compared("The first extract", lambda own: own.extract(first_time=True), 2, None if theirs else torch)
+def _row(work: str, baseline: str, mine: Timing, theirs: Timing) -> Row:
+    require(mine.results == theirs.results, f"{work}: the baseline's scores differ from those of {baseline}")
+    return Row(work, baseline, mine, theirs, "the same bytes" if mine.results else "")
+
+
+def rows(bench: Bench) -> Iterator[Row]:
+    clips = read_clips(bench.lists / "test.list")
+    few_clips = _write_few_clips(clips, bench.folder / "few.list")
+    ours = Commands(THIS_CHECKOUT, bench.folder / "ours", few_clips)
+    theirs = bench.beside and Commands(bench.beside, bench.folder / "theirs", few_clips)
+    repeats = bench.scaled(REPEATS)
+
+    def compared(work: str, run: Callable[[Commands], Timing]) -> Row:
+        if not theirs:
+            return Row(work, "", run(ours), None)
+        return _row(work, f"the checkout {theirs.checkout.name}", run(ours), run(theirs))
+
+    yield compared("The first extract", Commands.first_extract)
+    yield compared("The first demo", Commands.first_demo)  # It also compiles what the next rows need.
+
+    import_torch = best_of(repeats, lambda: run_python("import torch"))
     for name, run in (("extract", Commands.extract), ("train-head", Commands.train_head), ("score", Commands.score)):
-        yield from compared(f"{name}, {2 * CLIPS_OF_EACH_KIND} clips, warm", run, REPEATS + 1, torch)  # One compiles.
+        work = f"{name}, {2 * CLIPS_OF_EACH_KIND} clips, warm"
+        row = compared(work, lambda own, run=run: best_of(repeats, lambda: run(own)))
+        yield Row(work, "import torch", row.ours, import_torch)
+        if theirs:
+            yield row
 
-    def same_scores(work: str, name: str, mine: Timing, baseline: Timing) -> Row:
-        require(mine.results == baseline.results, f"{work}: the baseline's scores differ from those of {name}")
-        return Row(work, name, mine, baseline, "the same bytes")
+    mdtc = random_checkpoint(bench.folder / "mdtc.pt", MDTC, MFCC, few_clips)
+    many = bench.folder / "many.list"
+    for name, checkpoint, count in (("DS-TCN", DS_TCN, 12_000), ("MDTC", mdtc, 4_000)):
+        hours = _write_many_clips(clips, bench.scaled(count), many)
+        work = f"The backbone pass of score, {hours:.1f} h of clips, {name}"
+        yield compared(work, lambda own, checkpoint=checkpoint: own.backbone_pass(many, checkpoint, bench.scaled(2)))
 
+    minutes = bench.scaled(LONG_FILE_MINUTES)
+    long_file = _write_long_file(bench, minutes)
+    row = compared(f"score, one {minutes / 60:g}-hour file, {CORES} cores", lambda own: own.score(long_file))
+    yield _row(row.work, "one worker", row.ours, ours.score(long_file, workers=1))
     if theirs:
-        mine, old = (_best(partial(own.score, lists / "test.list"), REPEATS) for own in (ours, theirs))
-        yield same_scores("score, the test list", other, mine, old)
-    work = f"score, one {LONG_HOURS:g}-hour file, {CORES} cores"
-    long_file = _write_long_file(lists, folder)
-    mine = _best(partial(ours.score, long_file), 2)
-    yield same_scores(work, "one worker", mine, _best(partial(ours.score, long_file, workers=1), 2))
-    if theirs:
-        yield same_scores(work, other, mine, _best(partial(theirs.score, long_file), 2))
+        yield row
