@@ -96,6 +96,11 @@ def test_selection_and_dev_figure(select, dev_alarms):
     np.testing.assert_allclose([*head.linear().weight, head.linear().bias], parameters, atol=1e-4)
 
 
+def parameters_of(head):
+    linear = head.linear()
+    return (*linear.weight, linear.bias, *linear.mu, *linear.sd)
+
+
 def test_a_head_is_the_same_whatever_is_trained_beside_it_or_stored_in_its_pool():
     wh.add_statistic("min", lambda h, p: h.min(axis=1))
     wh.add_variant("mine", ["min", "mean"])
@@ -104,8 +109,8 @@ def test_a_head_is_the_same_whatever_is_trained_beside_it_or_stored_in_its_pool(
     together = dict(train_heads([(wider, choice) for choice in choices], workers=5))
     for place, choice in enumerate(choices):
         [(_, alone)] = train_heads([(wider if choice.variant == "mine" else plain, choice)], workers=1)
-        assert alone.linear().to_bytes() == together[place].linear().to_bytes()
-    assert len({head.digest() for head in together.values()}) == len(choices)
+        assert parameters_of(alone) == parameters_of(together[place])
+    assert len({parameters_of(head) for head in together.values()}) == len(choices)
 
 
 def test_training_on_arrays_is_the_stages_training():
@@ -122,4 +127,4 @@ def test_the_trainer_follows_the_definition_of_a_loss(monkeypatch):
     [(_, squared)] = train_heads([(task, HeadChoice("v1", "squared", 1))])
     monkeypatch.setitem(LOSSES, "hinge", LOSSES["squared"])
     [(_, edited)] = train_heads([(task, HeadChoice("v1", "hinge", 1))])
-    assert edited.digest() == squared.digest()
+    assert parameters_of(edited) == parameters_of(squared)

@@ -6,6 +6,7 @@ import soundfile
 import torch
 
 from tests import kit, slow
+from tests.heads.spectrum_backbone import write_spectrum_backbone
 from wakeheads.backbones.loader import load_backbone
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd
@@ -17,7 +18,7 @@ from wakeheads.heads.probes import size_of
 
 @pytest.fixture(scope="module")
 def fit(cli, checkpoint, lists):
-    def run(path, **flags):
+    def run(path, checkpoint=checkpoint, **flags):
         splits = {"train_list": lists / "train.list", "dev_list": lists / "dev.list"}
         cli("fit", checkpoint=checkpoint, **splits, keyword="hey snips", fa_target=600, out_model=path, **flags)
         return path
@@ -30,18 +31,21 @@ def fitted(fit, tmp_path_factory):
     return fit(tmp_path_factory.mktemp("fitted") / "fit.pt", num_workers=3)
 
 
-def test_fit_beats_the_backbone_and_carries_its_gate_and_threshold(cli, score, fit, fitted, lists, tmp_path):
-    head = fitted
-    fit(tmp_path / "again.pt", num_workers=1)
-    assert head.read_bytes() == (tmp_path / "again.pt").read_bytes()
+def test_fit_tells_words_apart_that_the_backbone_cannot(cli, score, fit, lists, tmp_path):
+    model = write_spectrum_backbone(tmp_path / "model.py")
+    folder = score(lists / "test.list", heads=[fit(tmp_path / "fit.pt", checkpoint=model)], checkpoint=model)
 
     def misses(name):
-        scores = score(lists / "test.list", heads=[head]) / name
-        printed = cli("evaluate", score_file=scores, test_data=lists / "test.list", keyword="hey snips", fa_target=600)
-        return int(re.findall(r"FRR (\d+)/", printed)[-1])
+        flags = {"test_data": lists / "test.list", "keyword": "hey snips", "fa_target": 600, "frame_shift": 20}
+        return int(re.findall(r"FRR (\d+)/6", cli("evaluate", score_file=folder / name, **flags))[-1])
 
+    assert misses("fit.score") <= 1 and misses("baseline.score") >= 5
+
+
+def test_a_fitted_head_carries_its_gate_and_is_the_same_on_any_number_of_threads(score, fit, fitted, lists, tmp_path):
+    head = fitted
+    assert head.read_bytes() == fit(tmp_path / "again.pt", num_workers=1).read_bytes()
     saved = torch.load(head, weights_only=True)
-    assert misses("fit.score") < misses("baseline.score")
     own, same, higher = (
         kit.contents(score(lists / "test.list", heads=[head], **gate), "fit.score")
         for gate in ({}, {"pre_thresh": saved["pre_thresh"]}, {"pre_thresh": 0.1})

@@ -20,6 +20,7 @@ from wakeheads.heads.features import PAPER_VARIANTS, STATISTICS, Features
 from wakeheads.heads.fit.features import FITTED_VARIANTS, FittedFeatures
 from wakeheads.heads.head import Head, Linear
 from wakeheads.heads.probes import MAX_HIDDEN_DIM, Probe, hidden_dim_of, probes_of, size_of
+from wakeheads.heads.verifier.verified_head import Verification, VerifiedHead
 from wakeheads.metrics import Tail, to_logits
 
 FORMAT_VERSION = 2
@@ -39,6 +40,8 @@ def save_head(path: str | PathLike, head: Head) -> None:
         raise InputError(f"{path}: a classifier is saved by its name; call add_classifier, and train with that name")
     if isinstance(features, FittedFeatures):
         content["history"] = list(features.history)
+    if isinstance(head, VerifiedHead):
+        content["verifier"] = head.verification.as_dict()
     content |= {
         "variant": features.variant,
         "context": int(features.context),
@@ -97,7 +100,8 @@ def _parse(path: Path, content: dict[str, Any]) -> Head:
         raise ValueError("its gate, threshold or window shift is out of range")
     tail = Tail.from_dict(content["tail"]) if content.get("tail") else None
     record = {name: content[name] for name in RECORDED if name in content}
-    return Head(classifier, features, hidden_dim, gate, threshold, tail, window_shift, origin, record)
+    head = Head(classifier, features, hidden_dim, gate, threshold, tail, window_shift, origin, record)
+    return VerifiedHead.of(head, Verification.from_dict(content["verifier"])) if "verifier" in content else head
 
 
 def _classifier(path: Path, content: dict[str, Any]) -> Linear | Estimator:

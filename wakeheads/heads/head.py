@@ -1,6 +1,5 @@
 """A head: the features that it reads at each candidate, and a classifier that turns them into a logit."""
 
-import hashlib
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -26,9 +25,6 @@ class Linear:
     def logits(self, x: np.ndarray) -> np.ndarray:
         # Not a matrix product, whose last bit would depend on how many rows there are.
         return ((x - self.mu) * (self.weight / self.sd)).sum(axis=1) + np.float32(self.bias)
-
-    def to_bytes(self) -> bytes:
-        return np.concatenate([self.weight, [self.bias], self.mu, self.sd], dtype=np.float32).tobytes()
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,12 +83,6 @@ class Head:
             cause = f"the classifier {self.record.get('loss_type')} is Python code, so it cannot be exported"
             raise InputError(f"{cause}; export a head trained with a loss, or run this one with `wakeheads score`")
         return self.classifier
-
-    def digest(self) -> str:
-        """Of what its logits depend on, but for the source of its statistics."""
-        features = self.known_features()
-        described = repr((features, list(features.statistics))).encode()
-        return hashlib.sha256(described + self.classifier.to_bytes()).hexdigest()[:32]
 
     def __repr__(self) -> str:
         kind = f"{self.features.variant}, context {self.features.context}, " if self.features else ""

@@ -3,14 +3,14 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from wakeheads.backbones.backbone import Backbone
 from wakeheads.backbones.frames import FIRST, LAST, Frames
 from wakeheads.constants import WINDOW_SHIFT
-from wakeheads.data.audio import source_of
+from wakeheads.data.audio import Source, source_of
 from wakeheads.data.keywords import Keyword
 from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError
@@ -21,10 +21,14 @@ from wakeheads.formats.scores import CandidateScores, to_millionths
 from wakeheads.heads import DEFAULT_GATE, Head
 from wakeheads.heads.batches import Candidates, candidates_in, logits_at, span_of
 from wakeheads.heads.files import load_head
+from wakeheads.heads.verifier.verified_head import VerifiedHead
 from wakeheads.metrics import OperatingPoint, Threshold, pick_threshold, to_logits, to_scores
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 from wakeheads.stages.evaluate import Truth
 from wakeheads.stages.fusion import LOWEST_FUSED, Fuser
+
+if TYPE_CHECKING:
+    from wakeheads.stages.verify import Verifying
 
 LOWEST_WRITTEN = 5e-7  # Lower posteriors round to 0.000000.
 
@@ -102,12 +106,16 @@ def with_thresholds(
 
 @dataclass
 class _Group:
-    """Outputs that share their candidates, or with no heads one keyword's baselines. `places` are in the files."""
+    """Outputs that share their candidates, or with no heads one keyword's baselines. `places` are in the files.
+
+    A head with a verifier is alone in its group, with its proposer in `heads`.
+    """
 
     column: int
     gate: float
     places: list[int] = field(default_factory=list)
     heads: list[Head] = field(default_factory=list)
+    verified: VerifiedHead | None = None
 
 
 class _Found(NamedTuple):
@@ -123,6 +131,7 @@ class ScoreCollector:
 
     groups: list[_Group]
     fuser: Fuser | None
+    verifying: "Verifying | None"
     keep_arrays: bool
 
     @property
@@ -165,14 +174,29 @@ class ScoreCollector:
                 scores[:, own] = self.fuser.scores(clip, found.times[own], group.column, group.heads)
             logits = to_logits(scores)
         millionths = to_millionths(scores)
-        arrays = _arrays(found, logits, millionths) if self.keep_arrays else None
+        arrays = _arrays(found, logits, millionths) if self.keep_arrays or group.verified else None
         return _Found(Scored(millionths, found.rows - first), arrays)
 
     def combine(self, collected: list, frame_counts: dict[int, int]) -> tuple[dict[int, int], list[_Found]]:
         sizes, pieces = zip(*collected, strict=True)
         written = join_scored(sizes, [[found.written for found in piece] for piece in pieces])
         arrays = [_joined([found.arrays for found in own]) for own in zip(*pieces, strict=True)]
-        return frame_counts, list(map(_Found, written, arrays))
+        return frame_counts, self._verified(list(map(_Found, written, arrays)))
+
+    def _verified(self, found: list[_Found]) -> list[_Found]:
+        """Done once a clip's pieces are together, since what may be verified depends on all that went before."""
+        if not self.verifying:
+            return found
+        heads = {place: group.verified for place, group in enumerate(self.groups) if group.verified}
+        proposed = [own._replace(logits=own.logits[0]) for place in heads if (own := found[place].arrays)]
+        verified = self.verifying.logits(list(heads.values()), proposed)
+        for place, own, logits in zip(heads, proposed, verified, strict=True):
+            kept, positions = np.isfinite(logits), found[place].written.positions
+            assert positions is not None
+            millionths = to_millionths(to_scores(logits[None, kept]))
+            arrays = CandidateScores(own.clips[kept], own.frames[kept], logits[None, kept], millionths)
+            found[place] = _Found(Scored(millionths, positions[kept]), arrays if self.keep_arrays else None)
+        return found
 
 
 def _arrays(at: Candidates, logits: np.ndarray, millionths: np.ndarray) -> CandidateScores:
@@ -194,11 +218,13 @@ def _run(
 ) -> tuple[list[CandidateScores], dict[str, str]]:
     _check_outputs(files, data.path, *backbone.files)
     groups = _group(backbone, files, baseline_gate=DEFAULT_GATE if fuse_warps else LOWEST_WRITTEN)
-    fuser = None
-    if fuse_warps:
-        sources = [source_of(data, utterance, backbone.engine.channel).anywhere() for utterance in data.utterances]
-        fuser = Fuser(backbone.engine, sources)
-    collector = ScoreCollector(groups, fuser, keep_arrays)
+    fuser = Fuser(backbone.engine, _sources(backbone, data)) if fuse_warps else None
+    verifying = None
+    if any(group.verified for group in groups):
+        from wakeheads.stages.verify import Verifying  # ONNX is slow to import.
+
+        verifying = Verifying(backbone.engine, _sources(backbone, data))
+    collector = ScoreCollector(groups, fuser, verifying, keep_arrays)
     run = BackbonePass(backbone.engine, data, collector, options, f"score {data.path.name}")
     kept: list[list[CandidateScores | None]] = []
 
@@ -222,6 +248,10 @@ def _run(
     return [by_place[place] for place in sorted(by_place)], run.skipped
 
 
+def _sources(backbone: Backbone, data: DataList) -> list[Source]:
+    return [source_of(data, utterance, backbone.engine.channel).anywhere() for utterance in data.utterances]
+
+
 def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:
     seen: dict[str, ScoreFile] = {}
     for file in files:
@@ -232,12 +262,15 @@ def _check_outputs(files: Sequence[ScoreFile], *inputs: Path) -> None:
 
 
 def _group(backbone: Backbone, files: Sequence[ScoreFile], baseline_gate: float) -> list[_Group]:
-    groups: dict[tuple[Keyword, float, bool], _Group] = {}
+    groups: dict[tuple[Keyword, float, bool] | int, _Group] = {}
     for place, file in enumerate(files):
         assert file.keyword.column is not None
         head = load_head_for(backbone, file.head, file.keyword) if isinstance(file.head, Path) else file.head
         own_gate = head.gate if head else baseline_gate
         gate = own_gate if file.gate is None else file.gate
+        if isinstance(head, VerifiedHead):
+            groups[place] = _Group(file.keyword.column, gate, [place], [head.proposer], verified=head)
+            continue
         group = groups.setdefault((file.keyword, gate, head is None), _Group(file.keyword.column, gate))
         group.places.append(place)
         if head:
