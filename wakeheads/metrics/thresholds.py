@@ -14,11 +14,16 @@ from numpy.typing import ArrayLike
 from wakeheads.metrics.points import too_few_hours
 from wakeheads.metrics.trials import Trials
 
-FITTED_ALARMS = 30  # The highest alarms, to which the tail is fitted.
+FITTED_ALARMS = 15  # The highest alarms, to which the tail is fitted.
 DEEPEST_ALARMS = 1024  # Thresholds that give more alarms than this on the negatives are not offered.
 PRIOR_SCALE, PRIOR_ALARMS = 1.0, 2  # A calibrated logit's odds fall by e with each unit; this counts as two alarms.
 LOWEST_RATE = 1e-4  # What a target of 0 FA/h stands for: about one alarm a year.
 Z_95 = 1.96
+
+# A few voices cause most false alarms, and short negatives mostly lack them. With no negatives at all, the rate to
+# expect would be higher by this share, and its logarithm would have this much more variance. Both fall as
+# 1 / (1 + hours). They were fitted to LibriSpeech speakers outside any test list: see docs/statistics.md.
+UNHEARD_ALARMS, UNHEARD_VARIANCE = 2.0, 6.0
 
 
 @dataclass(frozen=True)
@@ -98,22 +103,25 @@ def estimate_tail(trials: Trials) -> Tail:
     onsets = trials.top(DEEPEST_ALARMS).onsets[0][::-1]
     if len(onsets) <= PRIOR_ALARMS:  # Too few to go by: suppose one more, where the head itself is undecided.
         onsets = np.sort(np.append(onsets, 0.0))[::-1]
+
+    # The highest alarms' mean excess over the lowest of them is the scale on which they thin out.
     fitted = min(FITTED_ALARMS, len(onsets))
     base = onsets[fitted - 1]
     evidence = fitted - 1 + PRIOR_ALARMS
     scale = ((onsets[:fitted] - base).sum() + PRIOR_ALARMS * PRIOR_SCALE) / evidence
-    counted = np.unique(np.geomspace(len(onsets), fitted, 8).round().astype(int))[:0:-1]
-    counted = counted[np.diff([*onsets[counted - 1], base]) > 0]
-    beyond = np.arange(0, 12, 2)
-    alarms = np.append(counted, fitted * np.exp(-beyond))
-    logits = np.append(onsets[counted - 1], base + scale * beyond)
-    variances = np.append(1 / counted, 1 / fitted + beyond**2 / evidence)
-    return Tail(
-        trials.hours,
-        logits=tuple(logits.tolist()),
-        rates=tuple((alarms / trials.hours).tolist()),
-        errors=tuple(np.sqrt(variances).tolist()),
-    )
+    scales_beyond = np.arange(0, 12, 2)
+
+    # Under the base, the n-th highest onset gives n alarms. A few such counts are kept, from the most, without ties.
+    counts = np.unique(np.geomspace(fitted, len(onsets), 8).round().astype(int))[1:][::-1]
+    counts = counts[np.diff([*onsets[counts - 1], base]) > 0]
+
+    logits = np.append(onsets[counts - 1], base + scale * scales_beyond)
+    alarms = np.append(counts, fitted * np.exp(-scales_beyond))
+    variances = np.append(1 / counts, 1 / fitted + scales_beyond**2 / evidence)
+    unheard = 1 / (1 + trials.hours)
+    rates = alarms / trials.hours * (1 + UNHEARD_ALARMS * unheard)
+    errors = np.sqrt(variances + UNHEARD_VARIANCE * unheard)
+    return Tail(trials.hours, tuple(logits.tolist()), tuple(rates.tolist()), tuple(errors.tolist()))
 
 
 def to_logits(scores: ArrayLike) -> np.ndarray:
