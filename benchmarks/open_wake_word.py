@@ -1,7 +1,7 @@
-"""openWakeWord's "alexa" from two packages, giving the scores of their streaming calls about ten times as fast.
+"""openWakeWord's "alexa" from two packages, giving the scores of their streaming calls in a fraction of their time.
 
-Live, the embedding network runs on each 80 ms step's own window. It is convolutional, so one run over a whole clip gives
-the same embeddings. Each object checks that on its first clip.
+Live, the embedding network runs on each 80 ms step's own window. It is convolutional, so one run over a whole clip
+gives the same embeddings. Each object checks that on its first clip.
 
 The packages' networks differ: openwakeword 0.4.0, the last release that holds its models, has a ReLU after the first
 convolution, and pyopen-wakeword has none.

@@ -17,35 +17,26 @@ import soundfile
 from tests import kit
 from tests.stream.standins import in_chunks
 from wakeheads import Detector
-from wakeheads.bundled import bundled
 from wakeheads.cli import build_parser
-from wakeheads.stream.detector_file import read_detector, write_detector
 
 DEPLOY = kit.ROOT / "deploy"
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
 
 
-@pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    path = tmp_path_factory.mktemp("deploy") / "detector.onnx"
-    write_detector(path, read_detector(bundled("checkpoints") / "demo/detector.onnx"))
-    return path
-
-
-def test_the_short_example_needs_none_of_our_code(model, speech):
+def test_the_short_example_needs_none_of_our_code(demo, speech):
     source = (DEPLOY / "detect.py").read_text()
     assert len(source.splitlines()) < 20 and "wakeheads" not in source
-    run = subprocess.run([sys.executable, DEPLOY / "detect.py", model], input=speech[0].tobytes(), capture_output=True)
-    expected = Detector(model).process(speech[0])
+    run = subprocess.run([sys.executable, DEPLOY / "detect.py", demo], input=speech[0].tobytes(), capture_output=True)
+    expected = Detector(demo).process(speech[0])
     assert [line.split()[0] for line in run.stdout.decode().splitlines()] == [hit.keyword for hit in expected]
 
 
 @pytest.mark.skipif(not CHROMIUM, reason="Chromium is not installed")
 @pytest.mark.skipif(not (DEPLOY / "web/node_modules").is_dir(), reason="run `npm install` in deploy/web")
-def test_the_page_hears_a_recording_as_its_microphone(model, speech, tmp_path):
+def test_the_page_hears_a_recording_as_its_microphone(demo, speech, tmp_path):
     from playwright.sync_api import expect, sync_playwright
 
-    said = in_chunks(Detector(), speech[0][:64_000], 1280)
+    said = in_chunks(Detector(demo), speech[0][:64_000], 1280)
     samples = np.concatenate([speech[0][: round((said[1].time + 0.5) * 16_000)], np.zeros(8000, np.int16)])
     soundfile.write(tmp_path / "microphone.wav", samples, 16_000)
     (tmp_path / "other.onnx").write_text("not a detector")
@@ -60,7 +51,7 @@ def test_the_page_hears_a_recording_as_its_microphone(model, speech, tmp_path):
             page.goto(f"http://127.0.0.1:{site.server_port}/")
             page.set_input_files("#model", tmp_path / "other.onnx")
             expect(page.locator("#status")).to_contain_text("not a detector", timeout=patience)
-            page.set_input_files("#model", model)
+            page.set_input_files("#model", demo)
             page.click("#listen")
             page.wait_for_selector("#detections li:nth-child(2)")
             page.click("#listen")

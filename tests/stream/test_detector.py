@@ -88,16 +88,16 @@ def test_a_released_file_is_rewritten_as_a_graph_that_runs_alone(name, tmp_path)
     standins.assert_graph_fires_with(Detector(old), tmp_path / "new.onnx", stream / 32768)
 
 
-def test_bytes_may_be_cut_anywhere(speech):
+def test_bytes_may_be_cut_anywhere(demo, speech):
     samples, expected = speech
-    assert in_chunks(Detector(), samples.tobytes(), 2561) == expected
-    assert in_chunks(Detector(), bytearray(samples.tobytes()), 99_999) == expected
+    assert in_chunks(Detector(demo), samples.tobytes(), 2561) == expected
+    assert in_chunks(Detector(demo), bytearray(samples.tobytes()), 99_999) == expected
 
 
 @pytest.mark.parametrize("weights", [(0, 1), (1, 1), (1, -1), (0, 0, 0, 0, 0, 1)])
-def test_a_word_is_heard_once_on_any_channel(speech, weights):
+def test_a_word_is_heard_once_on_any_channel(demo, speech, weights):
     samples, expected = speech[0][:160_000], [hit for hit in speech[1] if hit.time < 9]
-    found = in_chunks(Detector(), samples[:, None] / 32768 * weights, 4000)
+    found = in_chunks(Detector(demo), samples[:, None] / 32768 * weights, 4000)
     assert [hit for hit in found if hit.time < 9] == expected
 
 

@@ -39,8 +39,8 @@ def encoded(samples, container, codec, **options):
     return file.getvalue()
 
 
-def test_a_pipe_is_read_with_only_what_a_small_device_has(speech):
-    command = [sys.executable, "-X", "importtime", "-m", "wakeheads", "listen", "-", "--json"]
+def test_a_pipe_is_read_with_only_what_a_small_device_has(demo, speech):
+    command = [sys.executable, "-X", "importtime", "-m", "wakeheads", "listen", "-", "--json", "--model", demo]
     run = subprocess.run(command, input=speech[0].tobytes(), capture_output=True, check=True)
     assert [tuple(json.loads(line).values()) for line in run.stdout.splitlines()] == speech[1]
     imported = {line.split()[-1] for line in run.stderr.decode().splitlines()}
@@ -58,11 +58,13 @@ def test_a_pipe_is_read_with_only_what_a_small_device_has(speech):
         ("wav", "pcm_s24le", {}),
     ],
 )
-def test_an_audio_file_on_standard_input_is_decoded(cli, speech, tmp_path, monkeypatch, container, codec, options):
+def test_an_audio_file_on_standard_input_is_decoded(
+    cli, demo, speech, tmp_path, monkeypatch, container, codec, options
+):
     (tmp_path / "audio").write_bytes(data := encoded(speech[0][:132_000], container, codec, **options))
     pipe_in(monkeypatch, data)
-    expected = times_of(cli("listen", tmp_path / "audio"))
-    assert len(expected) > 3 and times_of(cli("listen", "-")) == pytest.approx(expected, abs=0.1)
+    expected = times_of(cli("listen", tmp_path / "audio", model=demo))
+    assert len(expected) > 3 and times_of(cli("listen", "-", model=demo)) == pytest.approx(expected, abs=0.1)
 
 
 def test_an_m4a_on_standard_input_is_refused(cli, speech, monkeypatch):
@@ -81,15 +83,15 @@ def test_raw_samples_are_never_taken_for_a_file(speech):
     assert not is_audio_file(b"")
 
 
-def test_the_right_channel_alone_is_heard_in_a_file_and_in_raw_samples(cli, speech, tmp_path, monkeypatch):
+def test_the_right_channel_alone_is_heard_in_a_file_and_in_raw_samples(cli, demo, speech, tmp_path, monkeypatch):
     stereo = speech[0][:, None] * np.int16([0, 1])
     soundfile.write(tmp_path / "a.flac", soxr.resample(stereo / 32768, 16_000, 44_100), 44_100)
-    assert_heard(cli("listen", tmp_path / "a.flac"), speech)
+    assert_heard(cli("listen", tmp_path / "a.flac", model=demo), speech)
     pipe_in(monkeypatch, stereo.tobytes())
-    assert_heard(cli("listen", "-", channels=2), speech)
+    assert_heard(cli("listen", "-", channels=2, model=demo), speech)
 
 
-def test_the_microphone_is_read_on_every_channel(cli, speech, monkeypatch):
+def test_the_microphone_is_read_on_every_channel(cli, demo, speech, monkeypatch):
     recording = io.BytesIO((speech[0][:, None] * np.int16([0, 1])).tobytes())
 
     @contextmanager
@@ -103,7 +105,7 @@ def test_the_microphone_is_read_on_every_channel(cli, speech, monkeypatch):
 
     devices = {"query_devices": lambda *_: {"max_input_channels": 32}, "PortAudioError": OSError}
     monkeypatch.setitem(sys.modules, "sounddevice", SimpleNamespace(RawInputStream=stream, **devices))
-    assert cli.status("listen") == 130
+    assert cli.status("listen", model=demo) == 130
     assert cli.out.splitlines()[:8] == [f"{hit.time:.2f} <COMPUTER> {hit.score:.6f}" for hit in speech[1][:8]]
 
 

@@ -83,13 +83,13 @@ def converse_alone(detector, *events):
     return asyncio.run(run())
 
 
-def firing_times(samples):
+def firing_times(model, samples):
     """In milliseconds, found by giving the detector 5 ms at a time."""
-    detector = Detector()
+    detector = Detector(model)
     return [5 * step for step, chunk in enumerate(samples.reshape(-1, 80), 1) for _ in detector.process(chunk)]
 
 
-def test_twenty_streams_at_once_beside_broken_clients_and_a_stop_among_others(speech):
+def test_twenty_streams_at_once_beside_broken_clients_and_a_stop_among_others(demo, speech):
     uri = free_uri()
     address = server.parse_uri(uri)
     pieces = [speech[0][i % 4 * 16_000 :][:96_000] for i in range(20)]
@@ -106,41 +106,41 @@ def test_twenty_streams_at_once_beside_broken_clients_and_a_stop_among_others(sp
         streams = [converse(uri, *audio_events(own, 2047 + i, channels=1 + i % 2)) for i, own in enumerate(pieces)]
         return (await asyncio.wait_for(asyncio.gather(*streams, *map(misbehave, broken)), 120))[:20]
 
-    with ExitStack() as staying, serving(uri) as log:
+    with ExitStack() as staying, serving(uri, "--model", demo) as log:
         answered = asyncio.run(run())
         for client in [staying.enter_context(socket.create_connection(address)) for _ in range(10)]:
             client.sendall(b'{"type":"ping"}\n')
             assert b"pong" in client.recv(1000)
-    expected = [[("detection", "computer", time) for time in firing_times(own)] for own in pieces[:4]]
+    expected = [[("detection", "computer", time) for time in firing_times(demo, own)] for own in pieces[:4]]
     assert all(expected) and answered == expected * 5
     assert sum(": computer at " in line for line in log) == sum(map(len, answered))
 
 
-def test_a_unix_socket_with_saving(cli, speech, tmp_path_factory):
+def test_a_unix_socket_with_saving(cli, demo, speech, tmp_path_factory):
     folder = tmp_path_factory.mktemp("s")  # A socket's path must be short.
     uri, samples = f"unix://{folder}/wake.sock", speech[0][:96_000]
-    with serving(uri, "--save_dir", folder / "saved"):
+    with serving(uri, "--model", demo, "--save_dir", folder / "saved"):
         answers = asyncio.run(converse(uri, *audio_events(samples, 320)))
         assert "another server" in cli.refuses("serve", uri=uri)
-    assert len(answers) == len(firing_times(samples)) == len(list((folder / "saved/wakes").iterdir()))
+    assert len(answers) == len(firing_times(demo, samples)) == len(list((folder / "saved/wakes").iterdir()))
     assert not (folder / "wake.sock").exists()
     (folder / "wake.sock").write_text("mine")
     assert "not a socket" in cli.refuses("serve", uri=uri)
     assert (folder / "wake.sock").read_text() == "mine"
 
 
-def test_a_conversation_as_home_assistant_holds_it(speech):
+def test_a_conversation_as_home_assistant_holds_it(demo, speech):
     """It names one word, stamps each 10 ms chunk by its own clock, and sends no audio-stop."""
     samples = speech[0][:96_000]
     events = [wake.Detect(["Computer"]).event(), *audio_events(samples, 320, start_ms=60_000)]
-    expected = [("detection", "Computer", 60_000 + time) for time in firing_times(samples)]
-    assert expected and converse_alone(Detector(), *events) == expected
+    expected = [("detection", "Computer", 60_000 + time) for time in firing_times(demo, samples)]
+    assert expected and converse_alone(Detector(demo), *events) == expected
 
 
-def test_other_wake_words_and_malformed_events(speech, caplog):
+def test_other_wake_words_and_malformed_events(demo, speech, caplog):
     before = [Event("audio-chunk", {"rate": "fast"}), Event("unheard-of"), wake.Detect(["okay_nabu"]).event()]
     events = [*before, wake.Detect(["jarvis", "alexa"]).event(), *audio_events(speech[0][:96_000], 2048)]
-    answers = converse_alone(Detector(), *events, AudioStop().event())
+    answers = converse_alone(Detector(demo), *events, AudioStop().event())
     assert [answer[0] for answer in answers] == ["error", "error", "not-detected"]
     assert "no wake word okay_nabu; this server has computer, jarvis" in caplog.text
     assert "no wake word alexa" in caplog.text
