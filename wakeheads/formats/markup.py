@@ -10,6 +10,7 @@ from typing import NamedTuple
 Grid = Sequence[Sequence[str]]  # The first row holds the headings.
 
 LATEX_HEADER = "% Needs \\usepackage{booktabs,longtable}, and XeLaTeX or LuaLaTeX for names in other scripts.\n"
+BOLD = "The best values are in bold"
 ROWS_IN_A_FLOAT = 30  # A longer table breaks across pages.
 HEADING_CHARACTERS = 14  # A longer heading takes more lines.
 LINE_CHARACTERS = {"small": 75, "footnotesize": 82, "scriptsize": 90}  # Digits across the text of LaTeX's article.
@@ -94,7 +95,8 @@ def as_latex(tables: Sequence[Table], notes: Sequence[str] = ()) -> str:
     """Each caption ends with the notes, so that a table stands by itself. One too wide for a page comes in parts."""
     blocks = [LATEX_HEADER]
     for table in tables:
-        caption = " ".join([f"{table.caption.removesuffix('.')}.", *(f"Note: {n.removesuffix('.')}." for n in notes)])
+        sentences = [table.caption, *([BOLD] if table.best else []), *(f"Note: {note}" for note in notes)]
+        caption = " ".join(f"{sentence.removesuffix('.')}." for sentence in sentences)
         label = "tab:" + re.sub(r"[^a-zA-Z0-9.]+", "-", table.name)
         widths = _widths(table)
         for number, columns in enumerate(_column_parts(widths, table.labels), 1):

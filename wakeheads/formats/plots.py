@@ -5,12 +5,14 @@ import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
+from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from wakeheads.formats.atomic import write_file
 
 PANELS_ACROSS = 3
+TRUE_TYPE = 42  # Publishers often refuse Matplotlib's default, Type 3 fonts.
 
 
 def new_figure(titles: Sequence[str], x_label: str, y_label: str, width: float = 4.2) -> tuple[Figure, dict[str, Axes]]:
@@ -33,7 +35,7 @@ def save_figure(figure: Figure, stem: Path) -> bytes:
         text.set_parse_math(False)
     for kind, metadata in (("pdf", {"CreationDate": None}), ("png", {})):
         image = io.BytesIO()
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), rc_context({"pdf.fonttype": TRUE_TYPE}):
             warnings.filterwarnings("ignore", "Glyph .* missing")  # The tables beside it have the name in full.
             figure.savefig(image, format=kind, dpi=110, metadata=metadata)
         figure.set_layout_engine("none")  # The first pass has placed everything.

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
+
 FEWEST_MEASURABLE_ALARMS = 3  # No alarm in H hours only shows, at 95%, a rate under 3 / H.
 
 
@@ -35,6 +37,11 @@ class OperatingPoint:
             f"threshold {self.threshold:.6f}  FA {self.alarms}/{self.hours:.2f}h = {self.fa_per_hour:.6f}/h"
             f"  FRR {self.misses}/{self.positives} = {self.frr_percent:.4f}%"
         )
+
+
+def two_digits(value: float) -> str:
+    """Two significant digits, without an exponent."""
+    return np.format_float_positional(value, precision=2, fractional=False, trim="-")
 
 
 def alarm_budget(fa_per_hour: float, hours: float) -> int:

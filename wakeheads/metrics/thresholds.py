@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wakeheads.metrics.points import too_few_hours
+from wakeheads.metrics.points import too_few_hours, two_digits
 from wakeheads.metrics.trials import Trials
 
 FITTED_ALARMS = 15  # The highest alarms, to which the tail is fitted.
@@ -87,7 +87,7 @@ class Threshold:
     tail: Tail
 
     def __str__(self) -> str:
-        rate, low, high = (_two_digits(value) for value in (self.fa_per_hour, self.low, self.high))
+        rate, low, high = (two_digits(value) for value in (self.fa_per_hour, self.low, self.high))
         return f"at logit {self.logit:.3f}, expect {rate} FA/h (95% interval {low} to {high})"
 
 
@@ -140,7 +140,3 @@ def _along(x: float, xs: ArrayLike, ys: ArrayLike) -> float:
     xs, ys = np.asarray(xs), np.asarray(ys)
     last_slope = (ys[-1] - ys[-2]) / (xs[-1] - xs[-2])
     return float(np.interp(x, xs, ys) + last_slope * max(x - xs[-1], 0))
-
-
-def _two_digits(value: float) -> str:
-    return np.format_float_positional(value, precision=2, fractional=False, trim="-")

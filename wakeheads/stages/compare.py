@@ -11,6 +11,7 @@ import numpy as np
 from wakeheads.errors import InputError
 from wakeheads.formats.markup import Table
 from wakeheads.metrics import OperatingPoint, Threshold, Trials, by_group, caveats, pick_threshold, to_logits
+from wakeheads.metrics.points import two_digits
 from wakeheads.metrics.resampling import Resamples, depth_for, units_of
 from wakeheads.metrics.thresholds import DEEPEST_ALARMS
 from wakeheads.metrics.uncertainty import Misses
@@ -80,8 +81,10 @@ def dev_cells(assessments: Sequence[Assessment]) -> list[str]:
     """The cells under `DEV_HEADINGS`, as means over keywords and seeds."""
     uses = [assessment.in_use for assessment in assessments if assessment.in_use]
     measured = statistics.fmean(use.point.fa_per_hour for use in uses)
-    low, high = np.mean([(use.picked.low, use.picked.high) for use in uses], axis=0)
-    return [f"{added([use.point for use in uses]).frr_percent:.2f}", f"{measured:.2f}", f"{low:.2f} to {high:.2f}"]
+    forecasts = [(use.picked.fa_per_hour, use.picked.low, use.picked.high) for use in uses]
+    expected, low, high = map(two_digits, np.mean(forecasts, axis=0))
+    frr = added([use.point for use in uses]).frr_percent
+    return [f"{frr:.2f}", f"{measured:.2f}", f"{expected} ({low} to {high})"]
 
 
 def mean_and_std(values: Sequence[float], digits: int) -> str:

@@ -17,7 +17,7 @@ DASHES = ((), (4, 2), (1, 1.5), (6, 2, 1, 2))
 REACH = 20  # The axis ends at so many times the largest budget; the trials are kept that deep.
 EXPLANATION = (
     "Each curve is the FRR at the tight point, the lowest threshold within each budget, as the mean over seeds."
-    " Dots mark that point in the tables, and rings the paper's operating point where it differs."
+    " Dots mark the tables' tight point, and rings the paper's operating point where it differs."
 )
 
 
@@ -70,14 +70,12 @@ class Panel:
 
 
 def lines_of(findings: Findings, chosen: Sequence[Row]) -> list[Line]:
-    """Heads that differ only in their loss share a colour. The chosen ones get the clearest."""
-    heads = [row for row in dict.fromkeys([*chosen, *findings.rows]) if row != findings.baseline]
-    families = list(dict.fromkeys(row._replace(loss="") for row in heads))
-    losses = list(dict.fromkeys(row.loss for row in reversed(findings.rows) if row.loss))
+    """Heads differ in dashes too, for print in grey. The chosen ones get the clearest styles, the last one first."""
+    by_clarity = [row for row in dict.fromkeys([*reversed(chosen), *findings.rows]) if row != findings.baseline]
     lines = [Line(findings.baseline, findings.name(findings.baseline), None, (), findings.baseline in chosen)]
     for row in findings.rows[1:]:
-        colour = COLOURS[families.index(row._replace(loss="")) % len(COLOURS)]
-        dashes = DASHES[losses.index(row.loss) % len(DASHES)] if row.loss else ()
+        place = by_clarity.index(row)
+        colour, dashes = COLOURS[place % len(COLOURS)], DASHES[place % len(DASHES)]
         lines.append(Line(row, findings.name(row), colour, dashes, row in chosen))
     return lines
 
@@ -135,7 +133,8 @@ def _points(findings: Findings, row: Row, words: Sequence[str]) -> tuple[list, l
 
 def plot_det(panels: Sequence[Panel], stem: Path) -> None:
     """The chosen curves, as PNG and PDF."""
-    figure, all_axes = new_figure([panel.title for panel in panels], "false alarms per hour", "false rejects %")
+    titles = [panel.title for panel in panels]
+    figure, all_axes = new_figure(titles, "false alarms per hour", "false rejects %", width=3.4)
     for panel, axes in zip(panels, all_axes.values(), strict=True):
         for curve in (curve for curve in panel.curves if curve.line.is_chosen):
             colour = curve.line.colour or "black"

@@ -36,11 +36,27 @@ function useStore(action) {
   } catch {
     document.getElementById("forgetful").hidden = false;
   }
+  showMarks();
+}
+
+function showMarks() {
+  const shown = new Set(all("select[data-key]").map(choice => choice.dataset.key));
+  [...marks.keys()].filter(key => !shown.has(key)).forEach(addEarlierMark);
   for (const choice of all("select[data-key]")) {
     choice.value = marks.get(choice.dataset.key) ?? "";
     choice.closest("figure").classList.toggle("marked", choice.value !== "");
   }
   for (const count of all("[data-counts]")) count.textContent = markedAs(count.dataset.counts).length;
+}
+
+// Or a mark would go into the saved files unseen, with no way to take it back.
+function addEarlierMark(key) {
+  const section = document.getElementById("earlier");
+  const card = section.querySelector("template").content.cloneNode(true);
+  card.querySelector("figcaption").textContent = key;
+  card.querySelector("select").dataset.key = key;
+  section.querySelector(".cards").append(card);
+  section.hidden = false;
 }
 
 function markedAs(level) {
@@ -54,13 +70,12 @@ function loadMarks() {
 loadMarks();
 window.addEventListener("storage", loadMarks); // Another tab has changed them.
 
-for (const choice of all("select[data-key]")) {
-  choice.addEventListener("change", () => {
-    if (choice.value) marks.set(choice.dataset.key, choice.value);
-    else marks.delete(choice.dataset.key);
-    useStore(() => localStorage.setItem(storeName, JSON.stringify([...marks])));
-  });
-}
+document.addEventListener("change", ({ target: choice }) => {
+  if (!choice.matches("select[data-key]")) return;
+  if (choice.value) marks.set(choice.dataset.key, choice.value);
+  else marks.delete(choice.dataset.key);
+  useStore(() => localStorage.setItem(storeName, JSON.stringify([...marks])));
+});
 
 for (const button of all("button[data-saves]")) {
   button.addEventListener("click", () => {

@@ -9,6 +9,7 @@ import numpy as np
 from wakeheads.errors import some_of
 from wakeheads.formats.markup import Table
 from wakeheads.metrics import caveats
+from wakeheads.metrics.points import two_digits
 from wakeheads.stages.compare import DEV_HEADINGS, HEADINGS, dev_cells, mean_and_std, pooled, statistics_cells
 from wakeheads.stages.groups import ByGroup, added, side_by_side
 from wakeheads.sweep.report.findings import FULL, Findings, Row
@@ -78,8 +79,8 @@ def statistics_tables(findings: Findings) -> list[Table]:
         " The interval and the paired test resample speakers; p is not corrected for the number of rows."
     )
     in_use_caption = (
-        f"In use: what the test set gives at the threshold that was picked on dev {budgets}{seeds}."
-        " The last column is the 95% interval that dev gave for the FA/h."
+        f"In use: what the test set gives at the threshold that was picked on dev to run {budgets}{seeds}."
+        " The last column is what dev led one to expect, with its 95% interval."
     )
     return [
         Table(gains_caption, gains, len(labels), "gains", best),
@@ -137,8 +138,8 @@ def verdict(findings: Findings) -> str:
     misses = {row: pooled(findings.assessments(row, findings.words, budget)) for row in findings.rows}
     baseline = misses.pop(findings.baseline)
     hours = sorted(findings.seeds(findings.baseline, word)[0].trials.hours for word in findings.words)
-    span = " to ".join(dict.fromkeys(f"{value:.3g}" for value in (hours[0], hours[-1])))
-    opening = f"At {budget:g} FA/h over {span} hours of negatives,"
+    span = " to ".join(dict.fromkeys(two_digits(value) for value in (hours[0], hours[-1])))
+    opening = f"At {_alarms_an_hour(f'{budget:g}')} over {span} hours of negatives,"
     clips = f"of {len(baseline.missed)} keyword clips"
     if not misses:
         low, high = baseline.interval()
@@ -226,7 +227,11 @@ def _lowest(values: Sequence[Sequence[float]], first_row: int, first_column: int
 
 def _at_budgets(findings: Findings) -> str:
     budget = f"{findings.budgets[0]:g}" if len(findings.budgets) == 1 else "fa_target"
-    return f"at {budget} false alarm{'' if budget == '1' else 's'} an hour (FA/h)"
+    return f"at {_alarms_an_hour(budget)} (FA/h)"
+
+
+def _alarms_an_hour(budget: str) -> str:
+    return f"{budget} false alarm{'' if budget == '1' else 's'} an hour"
 
 
 def _seeds(findings: Findings, spread: str = "") -> str:
