@@ -1,5 +1,7 @@
 """What each part of `fit` is there for, on made-up backbones."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -47,6 +49,17 @@ def test_the_backbone_keeps_a_veto_that_training_gave_no_reason_for():
     head = trained(Method()).finished()
     assert logit(head, 3, 0.5) > logit(head, 0, 0.5) + 2
     assert logit(head, 3, 0.5) - logit(head, 3, 0.005) == pytest.approx(np.log(100) / 2, abs=0.01)
+
+
+def test_a_keyword_that_is_cut_short_counts_as_a_negative(checkpoint, lists):
+    backbone = wh.load_backbone(checkpoint)
+    clips = clips_of(backbone, read_list(lists / "train.list"), [backbone.dictionary.lookup(0)], PassOptions())
+    clips = replace(clips, mix=lambda scene, around, random: scene, muted=0, partial=0.5)
+    keywords = np.flatnonzero(clips.labels == 0)
+    [found] = clips.scan(keywords, "room", (1,), lambda found: found)
+    kept = np.array([len(wave) for wave in found.waves]) / clips.recordings.sizes[keywords]
+    assert set(found.labels) == {0, -1} and (clips.labels[keywords] == 0).all()
+    assert ((kept < 0.85) == (found.labels == -1)).all()
 
 
 def test_keywords_and_negatives_alike_are_heard_with_gaps_of_exact_zeros(lists):

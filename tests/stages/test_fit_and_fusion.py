@@ -1,4 +1,5 @@
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -8,19 +9,23 @@ import torch
 from tests import kit, slow
 from tests.heads.spectrum_backbone import write_spectrum_backbone
 from wakeheads.backbones.loader import load_backbone
+from wakeheads.data.lists import read_list
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import warp_set
 from wakeheads.heads.files import load_head
 from wakeheads.heads.fit.learner import choose_features
 from wakeheads.heads.probes import size_of
+from wakeheads.metrics import to_scores
+from wakeheads.stages.backbone_pass import PassOptions
+from wakeheads.stages.score import with_thresholds
 
 
 @pytest.fixture(scope="module")
 def fit(cli, checkpoint, lists):
-    def run(path, checkpoint=checkpoint, **flags):
+    def run(path, checkpoint=checkpoint, fa_target=600, **flags):
         splits = {"train_list": lists / "train.list", "dev_list": lists / "dev.list"}
-        cli("fit", checkpoint=checkpoint, **splits, keyword="hey snips", fa_target=600, out_model=path, **flags)
+        cli("fit", checkpoint=checkpoint, **splits, keyword="hey snips", fa_target=fa_target, out_model=path, **flags)
         return path
 
     return run
@@ -31,9 +36,33 @@ def fitted(fit, tmp_path_factory):
     return fit(tmp_path_factory.mktemp("fitted") / "fit.pt", num_workers=3)
 
 
-def test_fit_tells_words_apart_that_the_backbone_cannot(cli, score, fit, lists, tmp_path):
-    model = write_spectrum_backbone(tmp_path / "model.py")
-    folder = score(lists / "test.list", heads=[fit(tmp_path / "fit.pt", checkpoint=model)], checkpoint=model)
+@pytest.fixture(scope="module")
+def on_spectra(cli, fit, tmp_path_factory):
+    """A backbone, its fitted head for more hours than dev has, and what `fit` printed."""
+    folder = tmp_path_factory.mktemp("spectra")
+    model = write_spectrum_backbone(folder / "model.py")
+    return model, fit(folder / "fit.pt", checkpoint=model, fa_target=0.5), cli.out
+
+
+def test_fit_says_when_dev_is_too_short_for_the_target(on_spectra):
+    assert "too few negative hours" in on_spectra[2]
+
+
+def test_a_threshold_still_parts_the_classes_where_every_score_rounds_to_1(on_spectra, lists):
+    backbone, head = load_backbone(on_spectra[0]), load_head(on_spectra[1])
+    sure = replace(head, classifier=replace(head.classifier, bias=head.classifier.bias + 100))
+    keyword = backbone.dictionary.lookup(0)
+    pairs = [(keyword, head), (keyword, sure)]
+    (plain, raised), _ = with_thresholds(backbone, read_list(lists / "dev.list"), pairs, 1500, PassOptions())
+    assert to_scores(raised.head.threshold).round(6) == 1
+    assert raised.head.threshold == pytest.approx(plain.head.threshold + 100, abs=1e-3)
+    assert (raised.point.misses, raised.point.alarms) == (plain.point.misses, plain.point.alarms)
+    assert raised.point.frr < 0.5
+
+
+def test_fit_tells_words_apart_that_the_backbone_cannot(cli, score, on_spectra, lists):
+    model, head, _ = on_spectra
+    folder = score(lists / "test.list", heads=[head], checkpoint=model)
 
     def misses(name):
         flags = {"test_data": lists / "test.list", "keyword": "hey snips", "fa_target": 600, "frame_shift": 20}

@@ -1,4 +1,13 @@
-"""Training a head: standardise the features, weigh each class by the other's share, and follow Adam."""
+"""Training a head: standardise the features, weigh each class by the other's share, and follow Adam.
+
+For each batch of each epoch's shuffle, with y = ±1:
+
+    f = (x - mu) / sd @ w + b
+    cost = sum(class_weight * loss(y * f)) / sum(class_weight)
+    w, b = one step of Adam down the cost's gradient, to which weight_decay * (w, b) is added
+
+`epoch.py` is those three lines compiled, and tests/heads/test_trainer.py holds it to the same in torch.
+"""
 
 from collections.abc import Sequence
 from typing import Annotated, Any, Literal

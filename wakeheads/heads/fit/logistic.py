@@ -22,7 +22,8 @@ def solve(
 ) -> np.ndarray:
     """Weights and then the bias, for the features `(rows - centre) * scale`, which are whole vectors.
 
-    A positive's loss levels off at `cap`: augmentation ruins some, and they must not pull the boundary.
+    They lower sum(costs * log(1 + exp(-m))) + decay / 2 * |weights|², over the margins m. A positive's loss is less
+    log(1 + exp(-m - cap)), so it levels off at `cap`: augmentation ruins some, and they must not pull the boundary.
     """
 
     def loss_and_gradient(parameters: np.ndarray) -> tuple[float, np.ndarray]:
