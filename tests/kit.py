@@ -9,6 +9,7 @@ import soundfile
 import torch
 import yaml
 
+from tests.sounds import RATE, sound
 from wakeheads.backbones.architecture import Architecture
 from wakeheads.backbones.clips import Clips
 from wakeheads.backbones.modules import KwsModel
@@ -20,7 +21,6 @@ ROOT = Path(__file__).parent.parent
 GOLDEN = ROOT.parent / "shared" / "golden"
 needs_golden = pytest.mark.skipif(not GOLDEN.is_dir(), reason="wekws's reference outputs are not beside the checkout")
 
-RATE = 16_000
 KEYWORDS = ["<HEY_SNIPS>", "<OTHER_WORD>"]
 SHAPES = {
     "ds_tcn": Architecture("ds_tcn", 40, 24, 2, 3, 4),
@@ -35,15 +35,6 @@ SAVED_AS = {
     "trailing spaces": lambda text: text.replace("\n", "  \n").encode(),
     "powershell": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
 }
-
-
-def sound(random, seconds, word=-1):
-    """Noise, with a rising or falling tone for keyword 0 or 1 and a steady one for filler."""
-    time = np.arange(int(seconds * RATE)) / RATE
-    slope, middle = {0: 2500, 1: -2500, -1: 0}[word], random.uniform(0.5, 0.7) * seconds
-    tone = np.sin(2 * np.pi * (random.uniform(1200, 2000) * time + slope * (time - middle) ** 2))
-    samples = 0.3 * tone * np.exp(-(((time - middle) / 0.1) ** 2)) + random.normal(0, 0.01, len(time))
-    return (np.round(samples * 32768) / 32768).astype(np.float32)
 
 
 def write_rows(path, rows):

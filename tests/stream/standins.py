@@ -3,7 +3,7 @@
 import numpy as np
 import onnxruntime
 
-from tests import kit
+from tests.sounds import sound
 from wakeheads.backbones.engines.compiled import CompiledEngine
 from wakeheads.backbones.engines.layers import Layer, Operation, Relu
 from wakeheads.formats.onnx_builder import Graph
@@ -17,8 +17,8 @@ EXCERPT, PARTS = 32_000, 25
 TAIL = Tail(hours=10, logits=(-1.0, 1.0, 3.0), rates=(100.0, 1.0, 0.01), errors=(0.1, 0.3, 1.0))
 
 _random = np.random.default_rng(5)
-AUDIO = (np.concatenate([kit.sound(_random, 0.9, word) for word in (0, -1, 1, 0, 0)]) * 32768).astype(np.int16)
-LONG_AUDIO = np.concatenate([kit.sound(_random, 0.5, word % 3 - 1) for word in range(40)])
+AUDIO = (np.concatenate([sound(_random, 0.9, word) for word in (0, -1, 1, 0, 0)]) * 32768).astype(np.int16)
+LONG_AUDIO = np.concatenate([sound(_random, 0.5, word % 3 - 1) for word in range(40)])
 
 
 def in_chunks(detector, samples, size):
