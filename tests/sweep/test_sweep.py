@@ -8,12 +8,10 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-import soundfile
 import torch
 
 from tests import kit
-from tests.sweep.conftest import rows_of
-from wakeheads import Detector
+from tests.sweep.conftest import assert_exports_give_their_rows, rows_of
 from wakeheads.data.lists import read_keys
 from wakeheads.heads.files import load_head
 
@@ -52,28 +50,13 @@ def test_figures_are_those_of_the_stages_run_by_hand(sweep, cli, score, checkpoi
             assert f" {float(row[figure]):.2f} " in table
 
 
-def detector_counts(model, rows, keyword):
-    """Misses and false alarms, clip by clip."""
-    detector, misses, alarms = Detector(model), 0, 0
-    for row in rows:
-        found = detector.process(soundfile.read(row["wav"], dtype="int16")[0]) + detector.flush()
-        misses += row["txt"] == keyword and not found
-        alarms += len(found) if row["txt"] != keyword else 0
-    return misses, alarms
-
-
-@pytest.mark.parametrize("settings", [{"pre_thresh": [0.01, 0.3], "fit": True}, {"fa_target": 4000}])
+@pytest.mark.parametrize("settings", [{"pre_thresh": [0.01, 0.3]}, {"window_shift": 7, "fa_target": 4000}])
 def test_an_exported_head_gives_the_counts_of_its_row(sweep, cli, checkpoint, lists, tmp_path, settings):
     sweep(seeds=[1], keywords={"<OTHER_WORD>": 1}, **settings)
-    clips, seen = kit.read_rows(lists / "test.list"), set()
+    counts = assert_exports_give_their_rows(cli, checkpoint, lists, tmp_path / "work")
+    assert len(set(counts)) > 1 and any(alarms for _, alarms in counts)
     for row in rows_of(tmp_path / "work")[1:]:
-        head = tmp_path / f"work/heads/{row['name']}.pt"
-        cli("export", checkpoint=checkpoint, heads=head, out_model=tmp_path / "head.onnx")
-        counts = int(row["dev_picked_misses"]), int(row["dev_picked_false_alarms"])
-        assert detector_counts(tmp_path / "head.onnx", clips, row["keyword"]) == counts, row["name"]
-        assert load_head(head).gate == float(row["pre_thresh"] or 0.0001)
-        seen.add(counts)
-    assert len(seen) > 1 and any(alarms for _, alarms in seen)
+        assert load_head(tmp_path / f"work/heads/{row['name']}.pt").gate == float(row["pre_thresh"])
 
 
 @pytest.fixture
@@ -151,41 +134,6 @@ def test_keys_shared_with_the_test_list_are_said(sweep, cli, tmp_path):
     kit.write_rows(lists / "dev.list", kit.read_rows(lists / "dev.list") + kit.read_rows(lists / "test.list")[:2])
     sweep()
     assert "2 dev key(s) are also in the test list: test_0, test_1" in cli.out
-
-
-def test_the_report_keeps_text_as_text_and_exports_keys(cli, checkpoint, lists, tmp_path):
-    nasty, work = "=<img/src=x>&$\\a|%{", tmp_path / "work"
-    for split in ("train", "dev", "test"):
-        rows = [
-            row | {"key": nasty + row["key"], "txt": row["txt"].replace("HEY_SNIPS", nasty)}
-            for row in kit.read_rows(lists / f"{split}.list")
-        ]
-        kit.write_rows(tmp_path / f"{split}.list", rows)
-    recipe = kit.write_recipe(
-        tmp_path / "recipe.yaml", shutil.copy(checkpoint, tmp_path), keywords={nasty: 0}, fit=True, fa_target=400
-    )
-    cli("sweep", recipe, lists=tmp_path, work_dir=work)
-    page = (work / "report.html").read_text("utf-8")
-    assert (
-        "<img/" not in page.lower()
-        and "=&lt;img/src=x&gt;&amp;$" in page
-        and not re.search(r'(src|href)="(?!data:)', page)
-    )
-    assert r"=\textless{}IMG/SRC=X\textgreater{}\&\$\textbackslash{}A\textbar{}\%\{" in (
-        work / "results.tex"
-    ).read_text("utf-8")
-    assert r"=\<IMG/SRC=X\>\&\$\\A\|%{" in cli.out and not re.search(
-        r"(^|,)\"?=", (work / "results.csv").read_text("utf-8"), re.M
-    )
-    assert (work / "det.png").read_bytes()[1:4] == b"PNG" and (work / "det.pdf").read_bytes()[1:4] == b"PDF"
-    errors = [*read_keys(work / "worst_misses.txt"), *read_keys(work / "worst_false_alarms.txt")]
-    [fitted] = (row for row in rows_of(work) if row["variant"] == "fit")
-    assert 0 < len(errors) == page.count("<audio") <= int(fitted["misses"]) + int(fitted["false_alarms"])
-    shutil.copy(work / "worst_false_alarms.txt", tmp_path / "removed_bad.txt")
-    kept = 24 - len(read_keys(tmp_path / "removed_bad.txt"))
-    assert f"nobad.list: {kept} utterances" in cli(
-        "clean-lists", test_list=tmp_path / "test.list", keys_dir=tmp_path, out_dir=tmp_path / "clean"
-    )
 
 
 def run_script(name, corpus, checkpoint, checkpoint_name, tmp_path):

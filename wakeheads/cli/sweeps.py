@@ -22,6 +22,8 @@ def add_commands(commands: Any) -> None:
     )
     parser.add_argument("--by", nargs="+", metavar="FIELD", help="fields of the test list to break the misses down by")
     parser.switch("--fit", "add a row for `wakeheads fit`, whatever the recipe says")
+    parser.switch("--verifier", "add that row, and one for `wakeheads fit --verifier`")
+    parser.add_argument("--whisper", metavar="NAME", help="a Hugging Face name or a folder (default: whisper-tiny)")
     add_checkpoint(parser, required=False)
     add_pass(parser)
 
@@ -53,6 +55,8 @@ def sweep(arguments: Arguments) -> None:
     recipe.fa_target = list(dict.fromkeys(arguments.fa_target or recipe.budgets))
     recipe.by = list(dict.fromkeys(arguments.by or recipe.fields))
     recipe.fit |= arguments.fit
+    recipe.verifier |= arguments.verifier
+    recipe.whisper = arguments.whisper or recipe.whisper
     from_corpus = partial(corpus_lists, corpus_dir=arguments.corpus, skip_unreadable=arguments.skip_unreadable)
     tables = run_sweep(
         recipe,

@@ -1,7 +1,7 @@
 """Every step of a sweep: what it writes, and all that this depends on. Nothing is computed here."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from wakeheads.backbones.backbone import Backbone
 from wakeheads.formats.work_folder import STAMPS, Step, WorkFolder, fingerprint
@@ -9,7 +9,10 @@ from wakeheads.heads.pools import pool_statistics
 from wakeheads.sweep.data import Split
 from wakeheads.sweep.recipe import Recipe
 from wakeheads.sweep.results import output_files
-from wakeheads.sweep.systems import BASELINE, PoolKind, System, pool_stem
+from wakeheads.sweep.systems import BASELINE, VERIFIED, PoolKind, System, pool_stem
+
+if TYPE_CHECKING:
+    from wakeheads.heads.verifier.whisper import Whisper
 
 FOLDERS = ("pools", "heads", "scores")
 
@@ -29,9 +32,10 @@ class Plan:
         systems: Sequence[System],
         splits: dict[str, Split],
         levels: dict[str, set[str]],
+        whisper: "Whisper | None",
         setup: Any,
     ) -> None:
-        self.work, self.recipe, self.backbone = work, recipe, backbone
+        self.work, self.recipe, self.backbone, self.whisper = work, recipe, backbone, whisper
         self.systems, self.splits, self.levels = systems, splits, levels
         self._common = fingerprint(backbone.fingerprint, backbone.dictionary.columns, setup)
         self._dev = (splits["dev"].labelled_audio, recipe.window_shift)
@@ -71,7 +75,8 @@ class Plan:
     def _trained(self, system: System) -> Step:
         outputs = [f"{STAMPS}/trained/{system.stem}.pt"]
         if system.pool is None:
-            return self._step(outputs, system.keyword, system.choice, self.splits["train"].labelled_audio)
+            whisper = (self.whisper.digest, self.whisper.heads) if self.whisper and system.choice == VERIFIED else None
+            return self._step(outputs, system.keyword, system.choice, self.splits["train"].labelled_audio, whisper)
         pools = [steps[system.pool].inputs for steps in self.pools.values()]
         training = self.recipe.training
         selecting_budget = self.recipe.budgets[0] if training.select == "best" else None

@@ -50,6 +50,8 @@ class Recipe(Struct, forbid_unknown_fields=True):
     audit_lists: Path | None = None
     by: str | list[str] = []
     fit: bool = False
+    verifier: bool = False
+    whisper: str | None = None
     report: bool = True
     curves: list[str] = []
     note: str = ""
@@ -79,6 +81,11 @@ class Recipe(Struct, forbid_unknown_fields=True):
         return _as_list(self.by)
 
     @property
+    def fits(self) -> bool:
+        """The verifier stands behind the fitted head."""
+        return self.fit or self.verifier
+
+    @property
     def python_files(self) -> list[Path]:
         return [Path(name) for name in _as_list(self.python)]
 
@@ -91,6 +98,8 @@ def read_recipe(path: Path) -> Recipe:
     path = find_recipe(path)
     recipe = read_yaml(path, Recipe)
     recipe.python = [str(path.parent / file) for file in recipe.python_files]
+    if recipe.whisper and (path.parent / recipe.whisper).is_dir():  # Any other is a name on Hugging Face.
+        recipe.whisper = str(path.parent / recipe.whisper)
     for entry in ("checkpoint", "config", "dictionary", "audit_lists"):
         if named := getattr(recipe, entry):
             setattr(recipe, entry, _locate(named, path.parent))

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -11,13 +11,14 @@ from typing import Any, TypeVar
 import msgspec
 import numpy as np
 
+from wakeheads.data.keywords import Keyword
 from wakeheads.data.lists import leaks
 from wakeheads.errors import some_of
 from wakeheads.formats.atomic import write_file
 from wakeheads.formats.documents import read_json
 from wakeheads.formats.pools import Pool
 from wakeheads.formats.work_folder import Step
-from wakeheads.heads import Head, PoolRule
+from wakeheads.heads import Head, HeadChoice, PoolRule
 from wakeheads.heads.files import load_head, save_head
 from wakeheads.heads.problem import Problem
 from wakeheads.parallel import thread_map
@@ -29,7 +30,7 @@ from wakeheads.stages.train_heads import pose_problem, train_heads
 from wakeheads.sweep.dev import OnDev, score_on_dev
 from wakeheads.sweep.plan import Plan
 from wakeheads.sweep.results import Scored, write_results
-from wakeheads.sweep.systems import FITTED, PoolKind, System
+from wakeheads.sweep.systems import FITTED, VERIFIED, PoolKind, System
 
 log = logging.getLogger(__name__)
 
@@ -66,6 +67,7 @@ class Sweep:
         self._extract("dev")
         self._train()
         self._fit()
+        self._verify()
         self._score_dev()
         self._set_thresholds()
         self._score()
@@ -107,18 +109,35 @@ class Sweep:
                 save_head(steps[due[place]].path, head)
                 steps[due[place]].finish()
 
+    def _steps_of(self, choice: HeadChoice) -> dict[Keyword, Step]:
+        return {system.keyword: step for system, step in self.plan.trained.items() if system.choice == choice}
+
+    def _save(self, steps: Collection[Step], heads: Iterable[Head], skipped: Iterable[str]) -> None:
+        for step, head in zip(steps, heads, strict=True):
+            save_head(step.path, head)
+        self._finish(steps, skipped)
+
     def _fit(self) -> None:
-        steps = {system: step for system, step in self.plan.trained.items() if system.choice == FITTED}
+        steps = self._steps_of(FITTED)
         if not (due := _due(steps)):
             return
         from wakeheads.stages.fit import train_fitted  # SciPy's signal module is slow to import.
 
         with timed("fitted heads", len(due), len(steps)):
-            keywords = [system.keyword for system in due]
-            heads, skipped = train_fitted(self.backbone, self.lists["train"], keywords, FITTED.seed, self.options)
-            for step, head in zip(due.values(), heads, strict=True):
-                save_head(step.path, head)
-            self._finish(due.values(), skipped)
+            heads, skipped = train_fitted(self.backbone, self.lists["train"], list(due), FITTED.seed, self.options)
+            self._save(due.values(), heads, skipped)
+
+    def _verify(self) -> None:
+        steps, whisper = self._steps_of(VERIFIED), self.plan.whisper
+        if not (whisper and (due := _due(steps))):
+            return
+        from wakeheads.stages.fit import train_verified
+
+        with timed("verifiers", len(due), len(steps)):
+            fitted = [(keyword, load_head(self._steps_of(FITTED)[keyword].path)) for keyword in due]
+            train = self.lists["train"]
+            heads, skipped = train_verified(self.backbone, train, fitted, whisper, VERIFIED.seed, self.options)
+            self._save(due.values(), heads, skipped)
 
     @cached_property
     def _trained(self) -> dict[System, Head]:
@@ -132,7 +151,7 @@ class Sweep:
             dev = self.lists["dev"].without(_skipped(self.plan.pools["dev"]))
             pools = {kind.keyword: self._pool("dev", kind) for kind in self.plan.pools["dev"]}
             scorers = [(system.keyword, self._trained.get(system)) for system in systems]
-            found = score_on_dev(self.backbone, dev, pools, scorers, self.window_shift, self.options, self.recipe.fit)
+            found = score_on_dev(self.backbone, dev, pools, scorers, self.window_shift, self.options, self.recipe.fits)
             write_file(step.path, msgspec.json.encode(found))
             step.finish()
 

@@ -12,6 +12,7 @@ from wakeheads.sweep.recipe import Recipe
 
 BASELINE = HeadChoice("baseline", "", 0)
 FITTED = HeadChoice("fit", "", 1)
+VERIFIED = HeadChoice("verifier", "", 1)
 
 
 class PoolKind(NamedTuple):
@@ -24,7 +25,7 @@ class PoolKind(NamedTuple):
 
 @dataclass(frozen=True)
 class System:
-    """What one score file is of: a keyword's baseline, its fitted head, or a head trained on a pool."""
+    """What one score file is of: a keyword's baseline, its fitted or verified head, or a head trained on a pool."""
 
     stem: str
     keyword: Keyword
@@ -44,8 +45,10 @@ def systems_of(recipe: Recipe, keywords: Sequence[Keyword]) -> list[System]:
             pool = PoolKind(keyword, context, gate)
             method = f"{choice.variant.replace('.', '')}_{choice.loss}{_ablated(recipe, pool)}"
             systems.append(System(f"{prefix}_{method}_full_seed{choice.seed}", keyword, choice, pool))
-        if recipe.fit:
+        if recipe.fits:
             systems.append(System(f"{prefix}_fit", keyword, FITTED))
+        if recipe.verifier:
+            systems.append(System(f"{prefix}_verifier", keyword, VERIFIED))
     _refuse_clashes(systems)
     return systems
 
