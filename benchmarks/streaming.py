@@ -1,26 +1,34 @@
-"""CPU time for each 80 ms of unbroken speech, front end and verifier included, against two other detectors.
+"""CPU time for each 80 ms of unbroken speech, front end and verifier included, beside openWakeWord and microWakeWord.
 
 Usage, for detectors that you have: python -m benchmarks.streaming LIST DETECTOR [DETECTOR ...]
+A folder stands for its detectors, all at once. The peers run their "alexa" once for each of our keywords.
 """
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 
 import numpy as np
+from msgspec import structs
 
-from benchmarks.harness import Row, Timing, measure, require, run_command
+from benchmarks.harness import Bench, Row, Timing, measure, require, run_command
+from wakeheads import Detector
 from wakeheads.bundled import bundled
 from wakeheads.data.audio import read_audio, source_of
 from wakeheads.data.conditions import Scene
 from wakeheads.data.lists import read_list
 from wakeheads.stages.conditions import is_filler
+from wakeheads.stream.contents import NEVER, DetectorFile, KeywordHead, Peaks
+from wakeheads.stream.detector_file import read_detector
 
 RATE, CHUNK = 16_000, 1280
-SECONDS, PEER_SECONDS = 1200, 60  # Our cost follows the candidates, which are rare. The peers' is the same throughout.
-PHRASES = ["hey atlas", "okay marvin", "good morning", "lights out", "hello robot"]
-PHRASES += ["open sesame", "start the timer", "wake up juniper", "next recipe", "call grandma"]
+SECONDS = 1200  # Our cost follows the candidates, which are rare.
+STEADY_SECONDS = 40  # For what costs the same throughout: the peers, and a flood.
+
+Process = Callable[[bytes], object]
 
 
 def unbroken_speech(list_path: Path, seconds: int) -> np.ndarray:
@@ -35,29 +43,53 @@ def unbroken_speech(list_path: Path, seconds: int) -> np.ndarray:
     return (np.resize(np.concatenate(clips), seconds * RATE).clip(-1, 1) * 32767).astype(np.int16)
 
 
-def ours(model: Path) -> Callable:
-    from wakeheads import Detector
-
-    return Detector(model).process
+def ours(paths: Sequence[Path]) -> Process:
+    return Detector(paths).process
 
 
-def micro_wake_word() -> Callable:
+def flooded(paths: Sequence[Path]) -> Process:
+    """The worst that audio could do: every peak is a candidate, and asks for the verifier."""
+    return Detector([_without_gates(read_detector(path)) for path in paths]).process
+
+
+def _without_gates(file: DetectorFile) -> DetectorFile:
+    def opened(head: KeywordHead) -> KeywordHead:
+        proposer = structs.replace(head.proposer, gate=-NEVER if isinstance(head.proposer, Peaks) else 0)
+        verifier = head.verifier and structs.replace(head.verifier, gate=-NEVER)
+        return structs.replace(head, proposer=proposer, verifier=verifier)
+
+    return replace(file, heads=tuple(map(opened, file.heads)))
+
+
+def pymicro_wakeword(keywords: int) -> Process:
     from pymicro_wakeword import MicroWakeWord, MicroWakeWordFeatures, Model
 
-    model, front_end = MicroWakeWord.from_builtin(Model.ALEXA), MicroWakeWordFeatures()
-    return lambda chunk: [model.process_streaming(features) for features in front_end.process_streaming(chunk)]
+    models = [MicroWakeWord.from_builtin(Model.ALEXA) for _ in range(keywords)]
+    features = MicroWakeWordFeatures().process_streaming
+    return lambda chunk: [model.process_streaming(frame) for frame in features(chunk) for model in models]
 
 
-def open_wake_word() -> Callable:
+def pyopen_wakeword(keywords: int) -> Process:
     from pyopen_wakeword import Model, OpenWakeWord, OpenWakeWordFeatures
 
-    model, front_end = OpenWakeWord.from_builtin(Model.ALEXA), OpenWakeWordFeatures.from_builtin()
-    return lambda chunk: [list(model.process_streaming(features)) for features in front_end.process_streaming(chunk)]
+    models = [OpenWakeWord.from_builtin(Model.ALEXA) for _ in range(keywords)]
+    features = OpenWakeWordFeatures.from_builtin().process_streaming
+    return lambda chunk: [list(model.process_streaming(step)) for step in features(chunk) for model in models]
 
 
-def chunk_times(audio: np.ndarray, make: Callable, *arguments: object) -> Callable:
-    process, chunks = make(*arguments), audio.reshape(-1, CHUNK)
-    process(chunks[0].tobytes())  # openWakeWord works through eight seconds of silence at first.
+def openwakeword(keywords: int) -> Process:
+    from benchmarks.open_wake_word import OnnxPackage
+
+    model = OnnxPackage.new_model()
+    for table in (model.models, model.model_inputs, model.model_outputs, model.model_input_names):
+        (entry,) = table.values()  # It names a model after its file, so it would load ten copies as one.
+        table.update({f"copy{number}": entry for number in range(1, keywords)})
+    return lambda chunk: model.predict(np.frombuffer(chunk, np.int16))
+
+
+def chunk_times(audio: np.ndarray, make: Callable, argument: object) -> Callable:
+    process, chunks = make(argument), audio.reshape(-1, CHUNK)
+    process(chunks[0].tobytes())  # pyopen-wakeword works through eight seconds of silence at first.
 
     def run() -> np.ndarray:
         marks = [time.process_time()]
@@ -69,36 +101,44 @@ def chunk_times(audio: np.ndarray, make: Callable, *arguments: object) -> Callab
     return run
 
 
-def compared(list_path: Path, models: dict[str, Path]) -> Iterator[Row]:
-    audio = unbroken_speech(list_path, SECONDS)
+def compared(list_path: Path, detectors: dict[str, list[Path]], scale: float = 1) -> Iterator[Row]:
+    """Both of a timing's times are CPU times. Its results are each call's."""
+    long, short = (2 * max(round(seconds * scale / 2), 1) for seconds in (SECONDS, STEADY_SECONDS))
+    audio = unbroken_speech(list_path, long)
 
-    def timed(seconds: int, *side: object) -> Timing:
-        found = measure(chunk_times, [(audio[: seconds * RATE], *side)], repeats=1)
+    @cache
+    def timed(seconds: int, make: Callable, argument: object) -> Timing:
+        found = measure(chunk_times, [(audio[: seconds * RATE], make, argument)], repeats=1)
         times = found.results[0]
-        return Timing(times.mean(), found.megabytes, [np.quantile(times, 0.99) * 1e6, times.max() * 1e3])
+        return Timing(times.mean(), found.megabytes, times, times.mean())
 
-    peers = {"pymicro-wakeword": micro_wake_word, "pyopen-wakeword": open_wake_word}
-    peer_timings = {name: timed(PEER_SECONDS, make) for name, make in peers.items()}
-    for name, model in models.items():
-        mine = timed(SECONDS, ours, model)
-        for peer, theirs in peer_timings.items():
-            tails = f"99th percentiles {mine.results[0]:.0f} and {theirs.results[0]:.0f} µs"
-            note = f"their one keyword; {tails}; our longest call {mine.results[1]:.1f} ms"
-            yield Row(f"CPU time for 80 ms of speech, {name}", peer, mine, theirs, note)
+    for name, paths in detectors.items():
+        heads = [head for path in paths for head in read_detector(path).heads]
+        mine = timed(long, ours, tuple(paths))
+        note = f"keywords: {len(heads)}; our longest call took {1e3 * max(mine.results):.1f} ms"
+        for peer in (openwakeword, pyopen_wakeword, pymicro_wakeword):
+            yield Row(f"80 ms of speech, {name}", peer.__name__, mine, timed(short, peer, len(heads)), note)
+        if any(head.verifier for head in heads):
+            yield Row(f"80 ms of a flood of candidates, {name}", "", timed(3 * short, flooded, tuple(paths)), None)
 
 
-def rows(lists: Path, folder: Path) -> Iterator[Row]:
-    demo = bundled("checkpoints") / "demo"
-    models = {name: folder / f"{name}.onnx" for name in ("DS-TCN", "one keyword", "ten keywords")}
-    run_command(
-        "export", "--checkpoint", demo / "final.pt", "--heads", demo / "computer.pt", "--out_model", models["DS-TCN"]
-    )
-    run_command("create", PHRASES[0], "--out_model", models["one keyword"])
-    run_command("create", *PHRASES, "--out_model", models["ten keywords"])
-    yield from compared(lists / "test.list", {"the bundled detector": demo / "detector.onnx"} | models)
+def rows(bench: Bench) -> Iterator[Row]:
+    """`create`'s files are those that the part `creation`, or you, left in the kept folder."""
+    demo, exported = bundled("checkpoints") / "demo", bench.folder / "ds_tcn.onnx"
+    run_command("export", "--checkpoint", demo / "final.pt", "--heads", demo / "computer.pt", "--out_model", exported)
+    detectors = {"the bundled detector": [demo / "detector.onnx"], "a DS-TCN and its head": [exported]}
+    for name in ("one keyword", "ten keywords"):
+        if (path := bench.kept / f"{name}.onnx").exists():
+            detectors[f"{name} from create"] = [path]
+    yield from compared(bench.lists / "test.list", detectors, bench.scale)
+
+
+def main(list_path: Path, *sources: Path) -> None:
+    from benchmarks.__main__ import table
+
+    detectors = {source.name: sorted(source.glob("*.onnx")) if source.is_dir() else [source] for source in sources}
+    print(table("streaming", compared(list_path, detectors)))
 
 
 if __name__ == "__main__":
-    for row in compared(Path(sys.argv[1]), {name: Path(name) for name in sys.argv[2:]}):
-        times = f"{row.ours.seconds * 1e6:.0f} µs against {row.theirs.seconds * 1e6:.0f} for {row.baseline}"
-        print(f"{row.work}: {times} ({row.agreement}); {row.ours.megabytes:.0f} MB")
+    main(*map(Path, sys.argv[1:]))
