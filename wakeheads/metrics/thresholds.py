@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from wakeheads.metrics.points import too_few_hours, two_digits
 from wakeheads.metrics.trials import Trials
 
-FITTED_ALARMS = 15  # The highest alarms, to which the tail is fitted.
+FITTED_ALARMS = 8  # The tail is fitted to the highest alarms. More would overshoot where a head's logits level off.
 DEEPEST_ALARMS = 1024  # Thresholds that give more alarms than this on the negatives are not offered.
 PRIOR_SCALE, PRIOR_ALARMS = 1.0, 2  # A calibrated logit's odds fall by e with each unit; this counts as two alarms.
 LOWEST_RATE = 1e-4  # What a target of 0 FA/h stands for: about one alarm a year.
