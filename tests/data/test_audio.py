@@ -11,6 +11,8 @@ from tests.data.made_up import RATE, Pipe, encode, recording, word
 from wakeheads.data import audio
 from wakeheads.data.audio import Source, audio_seconds, read_audio, read_excerpt, read_pipe, read_recording
 from wakeheads.data.bad_audio import BadAudio
+from wakeheads.data.lists import read_list
+from wakeheads.data.recordings import Recordings
 from wakeheads.data.takes import cut_takes, find_takes
 
 SECONDS = 4
@@ -71,6 +73,28 @@ def test_a_cut_file_is_refused(tmp_path, suffix):
     path.write_bytes(path.read_bytes()[: path.stat().st_size * 2 // 3])
     with pytest.raises(BadAudio):
         read_audio(Source(str(path)), RATE)
+
+
+@pytest.mark.parametrize("declared", ["one of two files", "a part", "nothing"])
+def test_a_wav_header_that_leaves_audio_out_is_refused(tmp_path, declared):
+    kit.clip_row(path := tmp_path / "a.wav", SWEEP)
+    whole = path.read_bytes()
+    path.write_bytes(whole + b"ID3" + bytes(5000))
+    assert len(read_audio(Source(str(path)), RATE)) == len(SWEEP)
+    if declared == "one of two files":
+        path.write_bytes(whole + whole)
+    else:
+        kit.clip_row(path, SWEEP[: RATE if declared == "a part" else 0])
+        path.write_bytes(path.read_bytes()[:44] + whole[44:])
+    with pytest.raises(BadAudio, match="its header covers only a part"):
+        read_audio(Source(str(path)), RATE)
+
+
+@pytest.mark.parametrize("subtype", ["PCM_16", "PCM_24"])
+def test_audio_kept_in_memory_loses_no_bit(tmp_path, subtype):
+    row = kit.clip_row(tmp_path / "a.wav", (4 * SWEEP).clip(-1, 1), subtype=subtype)
+    kept = Recordings(read_list(kit.write_rows(tmp_path / "list", [row])), RATE)[0]
+    np.testing.assert_array_equal(kept, read_audio(Source(row["wav"]), RATE), strict=True)
 
 
 def test_a_playlist_does_not_open_other_files(tmp_path):

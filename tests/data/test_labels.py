@@ -31,7 +31,7 @@ def labelled(*texts):
     [
         ("<COMPUTER>", ["computer.", "Computer!", FULL_WIDTH, "“computer”", "<computer>.", "comp\u00aduter\u200b"]),
         ("<CAFÉ>", [unicodedata.normalize("NFD", "café")]),
-        ("<HEY_SNIPS>", ["Hey, Snips?", "hey\u00a0snips", "hey-snips", " 'hey  snips' "]),
+        ("<HEY_SNIPS>", ["Hey, Snips?", "hey\u00a0snips", "hey-snips", " 'hey  snips' ", "\x1b[1mhey snips\x1b[0m"]),
         ("<WHAT'S_UP>", ["What\u2019s up"]),
         ("<嗨小问>", ["嗨 小 问", "嗨\uff0c小问。"]),
         ("<नमस्ते>", ["नमस्ते।"]),
@@ -49,7 +49,9 @@ def test_spellings_of_one_keyword(name, texts):
     [
         *(("<COMPUTER>", text) for text in ("<COMPUTOR>", "<COMPTUER>", "<COMPUTERR>", "", " ", "...", "com puter")),
         *(("<COMPUTER>", text) for text in ("Computer, lights on", "<COMPUTER> lights", "<SIL> <COMPUTER>")),
+        *(("<COMPUTER>", text) for text in ("computer\u2764\ufe0f", "computer=", "computer\x00")),
         ("computer", "computor"),
+        ("<COMPUTER>", "computor"),
         ("<HEY_SNIPS>", "<HEYSNIPS>"),
         ("<HEY_SNIPS>", "well hey, snips"),
         ("<ALEXA>", "<ALEXS>"),
@@ -77,7 +79,7 @@ def test_a_label_that_may_be_the_keyword_is_refused(name, text):
     ],
 )
 def test_transcripts_and_other_keywords_are_negatives(name, text):
-    assert positives(labelled(name, text), Keyword(name, 0)).tolist() == [True, False]
+    assert positives(labelled(name, text, "good morning"), Keyword(name, 0)).tolist() == [True, False, False]
 
 
 def test_a_dictionary_makes_a_near_spelling_a_keyword_of_its_own():
@@ -91,6 +93,20 @@ def test_a_dictionary_makes_a_near_spelling_a_keyword_of_its_own():
 def test_training_does_not_guess_that_a_stray_label_is_a_keyword(text):
     with pytest.raises(InputError, match="dictionary"):
         keyword_names(labelled("<FILLER>", "<GO>", text), Dictionary())
+
+
+@pytest.mark.parametrize("text", ["<UNKNOWN>", "_silence_", "<unk>", "negatives", "FREETEXT", "background noise", -2])
+def test_training_makes_no_keyword_of_a_name_for_other_audio(text):
+    data = labelled("<GO>", text)
+    assert keyword_names(data, Dictionary()) == ["<GO>"]
+    assert Dictionary().or_implied_by(data, outputs=1).columns == {"<GO>": 0}
+
+
+def test_a_dictionary_may_make_any_word_a_keyword():
+    dictionary = Dictionary({"<SILENCE>": 0}, Path("dict"))
+    data = labelled("silence", "<FILLER>")
+    assert keyword_names(data, dictionary) == ["<SILENCE>"]
+    assert label_columns(data, dictionary.columns).tolist() == [0, -1]
 
 
 def write_dictionary(folder, *names):

@@ -89,10 +89,19 @@ def test_three_speakers_are_kept_apart(add, prepare):
     assert len({(row["spk"], row["split"]) for row in prepare().values()}) == 3
 
 
-def test_a_split_that_the_user_chose_is_kept(add, prepare):
-    add(*(f"{label}/{split}/{n}.wav" for label in ("go", "other") for split in ("train", "Val", "test") for n in "12"))
-    found = {(key.split("_")[1], row["split"]) for key, row in prepare().items()}
+@pytest.mark.parametrize("layout", ["{label}/{split}/{split}.wav", "{split}/{label}/{split}.wav"])
+def test_a_split_that_the_user_chose_is_kept(add, prepare, layout):
+    add(*(layout.format(label=label, split=split) for label in ("go", "other") for split in ("train", "Val", "test")))
+    rows = prepare()
+    assert {row["txt"] for row in rows.values()} == {"<GO>", "<FILLER>"}
+    found = {(key.split("_")[-1], row["split"]) for key, row in rows.items()}
     assert found == {("train", "train"), ("Val", "dev"), ("test", "test")}
+
+
+@pytest.mark.parametrize("folder", ["go (1)", "go2", "go - Copy", "go_new"])
+def test_a_second_folder_of_a_keyword_does_not_become_its_negatives(cli, add, corpus, tmp_path, folder):
+    add("go/a.wav", f"{folder}/a.wav", "other/a.wav")
+    assert f"{folder}: may hold more of <GO>" in cli.refuses("prepare", corpus, out_dir=tmp_path / "refused")
 
 
 def test_copies_of_a_recording_are_never_in_two_splits(cli, add, prepare, corpus, tmp_path):
@@ -126,6 +135,7 @@ def test_one_speaker_with_ten_takes_in_a_file_and_one_long_background(prepare, c
 
 def test_folders_that_hold_no_keyword(cli, add, prepare):
     others = ["_background_noise_", "unknown", "Silence", "_unknown_", "negatives", "not-wake-word", "not_go"]
+    others += ["negative_samples", "other (2)", "false positives", "non-speech"]
     for folder in ["go", "note", *others]:
         add(*numbered(folder + "/{}.wav", 3))
     assert [row["txt"] for row in prepare().values()].count("<FILLER>") == 3 * len(others)

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from wakeheads.data.audio import Source, audio_seconds, report_skipped
 from wakeheads.data.bad_audio import BadAudio, UnreadableAudio
-from wakeheads.data.folders import AUDIO_SUFFIXES, audio_files, find_utterances, list_of_files, read_folder_list  # noqa: F401
+from wakeheads.data.folders import find_utterances
 from wakeheads.data.keywords import format_dictionary
 from wakeheads.data.labels import FILLER
 from wakeheads.data.lists import SPLITS, Utterance, format_list

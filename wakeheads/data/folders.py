@@ -15,7 +15,7 @@ import numpy as np
 from wakeheads.data.audio import Source, loudest_channel, own_rate, read_blocks
 from wakeheads.data.bad_audio import BadAudio
 from wakeheads.data.identity import file_digest
-from wakeheads.data.labels import FILLER, canonical
+from wakeheads.data.labels import FILLER, canonical, names_no_keyword
 from wakeheads.data.lists import DataList, Utterance
 from wakeheads.data.splits import Clip
 from wakeheads.data.takes import cut_takes
@@ -29,10 +29,8 @@ AUDIO_SUFFIXES = LOSSLESS_SUFFIXES | {".mp3", ".mp2", ".ogg", ".oga", ".opus", "
 AUDIO_SUFFIXES |= {".caf", ".mka", ".mkv", ".webm", ".weba", ".wma", ".amr", ".3gp", ".3gpp", ".ape"}
 TEXT_SUFFIXES = {"", ".txt", ".md", ".json", ".csv", ".tsv", ".list", ".yaml", ".ini", ".db"}
 
-_WAKE_WORD = r"(WAKE|KEY|HOT)(_?WORD)?S?"
-_NO_KEYWORD = rf"FILLER|OTHER|NEG(ATIVE)?|BACKGROUND(_NOISE)?|NOISE|UNKNOWN|SILENCE|GARBAGE|NO[NT]?_?{_WAKE_WORD}"
-FILLER_FOLDER = re.compile(rf"<({_NO_KEYWORD})S?>")
 SPLIT_FOLDERS = {"train": "train", "dev": "dev", "val": "dev", "valid": "dev", "validation": "dev", "test": "test"}
+COPY_MARK = re.compile(r"(_?\d+|_COPY|_NEW|_OLD|_MORE)+(?=>)")  # As in `go (1)` and `go - Copy`.
 
 LONGEST_FILLER_SECONDS, FILLER_PIECE_SECONDS = 30, 10
 MAX_KEY_CHARACTERS = 80
@@ -44,6 +42,14 @@ class Found(NamedTuple):
     utterance: Utterance
     clip: Clip | None
     problem: str | None = None
+
+
+class _Place(NamedTuple):
+    """What a file's path says of it. `folder` names its label, and `split` is one that the user chose."""
+
+    folder: str
+    speaker: str | None
+    split: str | None
 
 
 def _is_hidden(name: str) -> bool:
@@ -95,19 +101,16 @@ def find_utterances(root: Path, workers: int = 0) -> list[Found]:
     """A keyword's file gives one for each take in it, and a long filler one for each piece."""
     root = root.resolve()
     files = audio_files(root)
-    if loose := [path.name for path in files if path.parent == root]:
+    places = _places(root, files)
+    if loose := [path.name for path, place in places.items() if not place.folder]:
         remedy = "move each into its keyword's folder, or into a folder named `other`"
-        raise InputError(
-            f"{root}: {len(loose)} audio file(s) are in no folder, so have no label: {some_of(loose)}; {remedy}"
-        )
-    labels = _folder_labels({path.relative_to(root).parts[0] for path in files})
+        raise InputError(f"{root}: no folder gives a label to {len(loose)} audio file(s): {some_of(loose)}; {remedy}")
+    labels = _folder_labels(root, {place.folder for place in places.values()})
 
     def read(key_and_path: tuple[str, Path]) -> list[Found]:
         key, path = key_and_path
-        folder, *inner = path.relative_to(root).parts
-        chosen = SPLIT_FOLDERS.get(inner[0].lower()) if len(inner) > 1 else None
-        whole = Utterance(key, labels[folder], wav=str(path), spk=_speaker(inner[1:] if chosen else inner))
-        return _parts(whole, chosen)
+        place = places[path]
+        return _parts(Utterance(key, labels[place.folder], wav=str(path), spk=place.speaker), place.split)
 
     found = []
     with progress("read audio", len(files), "file") as bar:
@@ -117,20 +120,43 @@ def find_utterances(root: Path, workers: int = 0) -> list[Found]:
     return found
 
 
-def _folder_labels(folders: set[str]) -> dict[str, str]:
-    names = {folder: str(canonical(f"<{folder}>")) for folder in folders}
-    negated = {f"<{no}_{name[1:]}" for name in names.values() for no in ("NOT", "NON")}
-    return {
-        folder: FILLER if FILLER_FOLDER.fullmatch(name) or name in negated else name for folder, name in names.items()
-    }
+def _places(root: Path, files: Sequence[Path]) -> dict[Path, _Place]:
+    """The layout is label/split/speaker/file or split/label/speaker/file. Split and speaker may be left out."""
+    tops = {SPLIT_FOLDERS.get(path.relative_to(root).parts[0].lower()) for path in files}
+    splits_come_first = "train" in tops and bool(tops & {"dev", "test"})
+    places = {}
+    for path in files:
+        folders = list(path.relative_to(root).parts[:-1])
+        split = _take_split(folders) if splits_come_first else None
+        folder = folders.pop(0) if folders else ""
+        split = split or _take_split(folders)
+        places[path] = _Place(folder, _speaker(folders, path.name), split)
+    return places
 
 
-def _speaker(parts: Sequence[str]) -> str | None:
+def _take_split(folders: list[str]) -> str | None:
+    """Removes the first folder, if it names a split."""
+    return SPLIT_FOLDERS[folders.pop(0).lower()] if folders and folders[0].lower() in SPLIT_FOLDERS else None
+
+
+def _speaker(folders: Sequence[str], file_name: str) -> str | None:
     """A subfolder is a speaker, and so is a name before `_nohash_`, as in Speech Commands."""
-    if len(parts) > 1:
-        return unicodedata.normalize("NFC", parts[0])
-    speaker, mark, _ = parts[0].partition("_nohash_")
+    if folders:
+        return unicodedata.normalize("NFC", folders[0])
+    speaker, mark, _ = file_name.partition("_nohash_")
     return speaker if mark else None
+
+
+def _folder_labels(root: Path, folders: set[str]) -> dict[str, str]:
+    names = {folder: str(canonical(f"<{folder}>")) for folder in sorted(folders)}
+    negated = {f"<{no}_{name[1:]}" for name in names.values() for no in ("NOT", "NON")}
+    labels = {folder: FILLER if names_no_keyword(name) or name in negated else name for folder, name in names.items()}
+    for folder, label in labels.items():
+        original = COPY_MARK.sub("", label)
+        if original != label and original in labels.values():
+            remedy = "move its files into that keyword's folder, or give it a name of its own"
+            raise InputError(f"{root / folder}: may hold more of {original}, or another keyword; {remedy}")
+    return labels
 
 
 def _parts(whole: Utterance, chosen: str | None) -> list[Found]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from wakeheads.data.labels import FILLER, canonical, label_texts, refuse_ambiguous
+from wakeheads.data.labels import FILLER, canonical, label_texts, names_no_keyword, refuse_ambiguous
 from wakeheads.data.lists import DataList
 from wakeheads.errors import InputError, some_of
 from wakeheads.formats.text import read_lines
@@ -78,7 +78,7 @@ class Dictionary:
         """Without a file: the paper's keywords, or the only keyword of a list for a one-output backbone."""
         if self.path:
             return self
-        names = [label for label in distinct_labels(data) if isinstance(label, str) and label != FILLER]
+        names = [label for label in distinct_labels(data) if isinstance(label, str) and not names_no_keyword(label)]
         if outputs == len(names) == 1:
             return Dictionary({names[0]: 0})
         known = {name: PAPER_COLUMNS[name] for name in names if name in PAPER_COLUMNS}
@@ -90,9 +90,9 @@ def find_dictionary(given: Path | None, checkpoint: Path | None = None) -> Dicti
 
     Two that disagree are refused. Only one that was named may give a column another name.
     """
-    own = _dictionary_in(checkpoint.parent / "dict") if checkpoint else None
+    own = dictionary_in(checkpoint.parent / "dict") if checkpoint else None
     is_named = given is not None and given != Path("dict")  # The paper's release passes ./dict, there or not.
-    other = read_dictionary(given) if given and is_named else _dictionary_in(Path("dict"))
+    other = read_dictionary(given) if given and is_named else dictionary_in(Path("dict"))
     if own is None or other is None:
         return own or other or Dictionary()
     own_names = {column: name for name, column in own.columns.items()}
@@ -105,7 +105,7 @@ def find_dictionary(given: Path | None, checkpoint: Path | None = None) -> Dicti
     return other if given else own
 
 
-def _dictionary_in(folder: Path) -> Dictionary | None:
+def dictionary_in(folder: Path) -> Dictionary | None:
     return read_dictionary(folder) if any((folder / name).is_file() for name in DICTIONARY_FILES) else None
 
 

@@ -14,6 +14,12 @@ SHORTEST_WITH_TYPOS = 4  # Letters. Shorter words, such as "go" and "no", are al
 SHORTEST_WITHOUT_NEIGHBOURS = 6  # Under this, a frequent near spelling is another word, as "tree" is to "three".
 
 _UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"  # Thai, kana and Han are written without spaces.
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[\d;]*m")
+
+_WAKE_WORD = r"(WAKE|KEY|HOT)(_?WORD)?"
+_OTHER = r"FILLER|OTHER|NEG(ATIVE)?|BACKGROUND|NOISE|UNK(NOWN)?|SIL(ENCE)?|GARBAGE|FREETEXT"
+_AUDIO = r"NOISE|SPEECH|WORDS|SOUND|AUDIO|CLIP|SAMPLE|EXAMPLE|DATA|\d+"
+_NO_KEYWORD = re.compile(rf"<({_OTHER}|NO[NT]?_?({_WAKE_WORD}|SPEECH)|FALSE_(ALARM|POSITIVE|WAKE))S?(_?({_AUDIO})S?)?>")
 
 
 class _Plain(dict[int, str]):
@@ -37,12 +43,20 @@ _PLAIN = _Plain()
 @lru_cache(maxsize=4096)
 def canonical(label: str | int) -> str | int:
     """A column number, or the name as wekws now writes it: `Hey, Snips!` is `<HEY_SNIPS>`."""
-    text = unicodedata.normalize("NFKC", str(label)).strip().strip("'\"")
+    text = unicodedata.normalize("NFKC", _TERMINAL_COLOUR.sub("", str(label))).strip().strip("'\"")
     if number := re.fullmatch(r"(-?\d{1,9})(\.0*)?", text):
         return int(number[1])
     words = (word.strip("'") for word in text.translate(_PLAIN).upper().split())
     name = re.sub(f"(?<=[{_UNSPACED}])_(?=[{_UNSPACED}])", "", "_".join(word for word in words if word))
     return f"<{unicodedata.normalize('NFC', name)}>"
+
+
+def names_no_keyword(label: str | int) -> bool:
+    """Whether a canonical label is one that corpora give to all other audio, such as <UNKNOWN> or <NEGATIVES>.
+
+    It decides only where keywords are guessed from labels or folders. A dictionary may name any keyword.
+    """
+    return label < 0 if isinstance(label, int) else _NO_KEYWORD.fullmatch(label) is not None
 
 
 def is_tag(text: str | int | None) -> bool:
@@ -67,16 +81,19 @@ def refuse_ambiguous(data: DataList, names: Collection[str], known: Collection[s
     counts = Counter[str]()
     for text, label in labels.items():
         counts[label] += texts[text]
+    plain = {label for text, label in labels.items() if not is_tag(text)}
     for name in names:
-        # Where the keyword itself is written like a transcript, a transcript may be a misspelt keyword.
-        is_bare = any(label == name and not is_tag(text) for text, label in labels.items())
+        others = {label for label in labels.values() if label not in (name, FILLER) and label not in known}
+        typos = {label for label in others if _is_typo(label, name, counts)}
+        # A plain word near the keyword is beyond doubt only among other transcripts, where keywords are tags.
+        has_transcripts = name not in plain and bool((plain & others) - typos)
         holds_keyword = _pattern(name).search
         for text, label in labels.items():
-            if label in (name, FILLER) or label in known:
+            if label not in others:
                 continue
             if name != FILLER and holds_keyword(label) and not is_tag(text):
                 doubts[text] = f"holds {name} among other words"
-            elif _letters(label) == _letters(name) or ((is_bare or is_tag(text)) and _is_typo(label, name, counts)):
+            elif _letters(label) == _letters(name) or (label in typos and (is_tag(text) or not has_transcripts)):
                 doubts[text] = f"is nearly {name}"
     if doubts:
         rows = [f"line {u.line}: {str(u.txt)[:60]!r} {doubts[u.txt]}" for u in data.utterances if u.txt in doubts]
@@ -95,8 +112,11 @@ def _pattern(name: str) -> re.Pattern[str]:
 
 
 def _letters(label: str) -> str:
-    """Without spaces, apostrophes and the accents of Latin, Greek and Cyrillic."""
-    return re.sub("[<>_'\u0300-\u036f]", "", unicodedata.normalize("NFD", label))
+    """Without spaces, apostrophes, symbols, emoji and the accents of Latin, Greek and Cyrillic."""
+    plain = re.sub("[<>_'\u0300-\u036f\ufe0f]", "", unicodedata.normalize("NFD", label))
+    if plain.isalnum():
+        return plain
+    return "".join(character for character in plain if unicodedata.category(character)[0] not in "SC")
 
 
 def _is_typo(label: str, name: str, counts: Counter[str]) -> bool:

@@ -1,7 +1,9 @@
 """Files of plain samples, such as most WAV files, through libsndfile."""
 
+import os
 import re
 from collections.abc import Iterator
+from typing import BinaryIO
 
 import numpy as np
 import soundfile
@@ -12,6 +14,9 @@ from wakeheads.data.bad_audio import CUT_SHORT, BadAudio
 SIGNATURES = (b"RIFF", b"RIFX", b"RF64", b"riff", b"FORM", b".snd", b"caff", b"NIST")
 PLAIN_SUBTYPES = ("PCM", "FLOAT", "DOUBLE", "ULAW", "ALAW")
 STREAMED_WAV_SIZE = 0x7FFF0000  # Writers to a pipe declare about 2 or 4 GiB.
+PARTLY_DECLARED = "its header covers only a part of it, as when WAV files are joined or a recorder is stopped"
+MAX_PADDING_BYTES = 1024
+TAGS = (b"ID3", b"id3", b"TAG", b"APE", b"LIST")  # Some programs append these without telling the header.
 
 # libsndfile plays what there is of a cut file, and says so only in its log.
 _DECLARED_SIZE = re.compile(r"(?:data|SSND) : (\d+) \(should be")
@@ -44,17 +49,34 @@ class PcmFile:
 def open_pcm(path: str) -> PcmFile | None:
     """None if the file holds anything else."""
     with open(path, "rb", buffering=0) as raw:
-        if raw.read(4) not in SIGNATURES:
+        start = raw.read(8)
+        if start[:4] not in SIGNATURES:
             return None
+        header_end = _early_end(raw, start)
     try:
         file = soundfile.SoundFile(path)
     except (soundfile.LibsndfileError, TypeError):  # The second is for a name that ends in .raw.
+        if header_end:  # FFmpeg would stop there without a word.
+            raise BadAudio(PARTLY_DECLARED) from None
         return None
     declared = _DECLARED_SIZE.search(file.extra_info)
-    is_cut = declared and int(declared[1]) < STREAMED_WAV_SIZE
-    if file.subtype.startswith(PLAIN_SUBTYPES) and not is_cut:
+    is_plain, problem = file.subtype.startswith(PLAIN_SUBTYPES), None
+    if declared and int(declared[1]) < STREAMED_WAV_SIZE:
+        problem = CUT_SHORT
+    elif header_end and file.frames * file.channels <= header_end:  # Else libsndfile has found the rest itself.
+        problem = PARTLY_DECLARED
+    if is_plain and not problem:
         return PcmFile(file)
     file.close()
-    if is_cut:
-        raise BadAudio(CUT_SHORT)
+    if problem:
+        raise BadAudio(problem)
     return None
+
+
+def _early_end(raw: BinaryIO, start: bytes) -> int | None:
+    """Where a WAV file's header says that it ends, if more than padding or a tag follows."""
+    end = 8 + int.from_bytes(start[4:], "little")
+    if start[:4] != b"RIFF" or os.fstat(raw.fileno()).st_size <= end + MAX_PADDING_BYTES:
+        return None
+    raw.seek(end)
+    return None if raw.read(5).lstrip(b"\0").startswith(TAGS) else end

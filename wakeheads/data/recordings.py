@@ -6,17 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from wakeheads.data.audio import (
-    BadAudio,
-    NothingReadable,
-    Source,
-    UnreadableAudio,
-    describe,
-    read_audio,
-    read_blocks,
-    report_skipped,
-    source_of,
-)
+from wakeheads.constants import INT16_STEP
+from wakeheads.data.audio import Source, describe, read_audio, read_blocks, report_skipped, source_of
+from wakeheads.data.bad_audio import BadAudio, NothingReadable, UnreadableAudio
 from wakeheads.data.conditions import Sounds
 from wakeheads.data.folders import list_of_files
 from wakeheads.data.identity import audio_identity
@@ -26,7 +18,8 @@ from wakeheads.errors import InputError
 from wakeheads.formats.work_folder import fingerprint
 from wakeheads.parallel import progress, thread_map
 
-CACHE_SAMPLES = 2**29  # 2 GB, or nine hours.
+CACHE_SAMPLES = 2**29  # Nine hours: 1 GB of 16-bit audio, or else 2 GB.
+CLIPS_PER_TASK = 32
 MAX_WHOLE_SECONDS = 120
 
 
@@ -48,7 +41,7 @@ class Recordings:
         self._clips: list[np.ndarray | Source] = []
         sizes, rows, problems, cached = [], [], {}, 0
         with progress(f"read {data.path.name}", len(data), "clip") as bar:
-            groups = (data.utterances[i : i + 32] for i in range(0, len(data), 32))
+            groups = (data.utterances[i : i + CLIPS_PER_TASK] for i in range(0, len(data), CLIPS_PER_TASK))
             decoded = (found for group in thread_map(self._decode, groups, workers) for found in group)
             for row, (utterance, (source, samples, size)) in enumerate(zip(data.utterances, decoded, strict=True)):
                 bar.update()
@@ -75,7 +68,6 @@ class Recordings:
             raise NothingReadable(problems)
         report_skipped(problems.values())
         self.sizes, self.rows, self.skipped = np.array(sizes), np.array(rows), problems
-        self.owners = self.rows
         self._cached_clips = np.searchsorted(np.cumsum(sizes), CACHE_SAMPLES)
 
     def _decode(self, utterances: Sequence[Utterance]) -> list[tuple[Source, np.ndarray | BadAudio | None, int]]:
@@ -86,7 +78,7 @@ class Recordings:
             try:
                 blocks = read_blocks(source, self.rate)
                 first, rest = next(blocks), sum(map(len, blocks))
-                found.append((source, None if rest else first, len(first) + rest))
+                found.append((source, None if rest else _packed(first), len(first) + rest))
             except BadAudio as reason:
                 found.append((source, reason, 0))
         return found
@@ -96,13 +88,13 @@ class Recordings:
 
     def __getitem__(self, clip: int) -> np.ndarray:
         if not isinstance(stored := self._clips[clip], Source):
-            return stored
+            return _unpacked(stored)
         try:
             samples = read_audio(stored, self.rate)
         except BadAudio as reason:
             raise UnreadableAudio([describe(self.data, self.data.utterances[self.rows[clip]], reason)]) from None
         if clip < self._cached_clips:
-            self._clips[clip] = samples
+            self._clips[clip] = _packed(samples)
         return samples
 
     def fingerprint(self) -> str:
@@ -118,6 +110,16 @@ class Recordings:
             return self[clips[random.integers(len(clips))]]
 
         return draw if len(clips) else None
+
+
+def _packed(samples: np.ndarray) -> np.ndarray:
+    """As 16-bit integers, if that loses nothing."""
+    integers = (samples.clip(-1, 1 - INT16_STEP) / INT16_STEP).astype(np.int16)
+    return integers if np.array_equal(_unpacked(integers), samples) else samples
+
+
+def _unpacked(samples: np.ndarray) -> np.ndarray:
+    return samples * np.float32(INT16_STEP) if samples.dtype == np.int16 else samples
 
 
 def read_sounds(path: Path, rate: int) -> Recordings:
