@@ -11,7 +11,7 @@ from benchmarks.inputs import joined_audio
 from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.frontend.warps import UNWARPED, warp_set
-from wakeheads.phonemes import gtc_loss
+from wakeheads.phonemes import build_trellis, gtc_loss
 
 SYMBOLS = 40
 
@@ -28,10 +28,12 @@ def loss_step(batch: int, frames: int, words: int, variants: int) -> Callable:
     lengths, targets = torch.full((batch,), frames), torch.tensor(list(chain(*strings)))
     sizes = torch.tensor(list(map(len, strings)))
 
+    trellises = list(map(build_trellis, graphs))  # Made once, as training does and as torch's targets are.
+
     def run() -> np.ndarray:
         log_probs = logits.log_softmax(2)
         if variants:
-            losses = gtc_loss(log_probs, lengths, graphs)
+            losses = gtc_loss(log_probs, lengths, trellises)
         else:
             losses = torch.nn.functional.ctc_loss(log_probs.transpose(0, 1), targets, lengths, sizes, reduction="none")
         torch.autograd.grad(losses.sum(), logits)
@@ -51,7 +53,9 @@ def rows(bench: Bench) -> Iterator[Row]:
         gap = np.abs(one.results[0] / theirs.results[0] - 1).max()
         require(gap < 1e-5 and (three.results[0] < one.results[0]).all(), f"the losses differ by {gap}")
         size = "{} utterances of {} frames and {} words".format(*shape)
-        yield Row(f"GTC, one pronunciation, {size}", "torch's CTC", one, theirs, f"within {gap:.0e}, relative")
+        yield Row(
+            f"GTC on ready graphs, one pronunciation, {size}", "torch's CTC", one, theirs, f"within {gap:.0e}, relative"
+        )
         yield Row("The same, three pronunciations", "torch's CTC with one", three, theirs, "a lower loss")
     clips = (joined_audio(bench.lists / "test.list", 480) / np.float32(32768)).reshape(160, -1)
     for settings in (FeatureSettings(), FeatureSettings("mfcc", 40, 40, frame_length=30)):

@@ -12,7 +12,8 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from wakeheads.data.augment import change_speed, dither
+from wakeheads.data.augment import dither
+from wakeheads.data.conditions import change_speed
 from wakeheads.data.lists import Utterance, find_list, read_list, write_list
 from wakeheads.parallel import progress
 from wakeheads.phonemes.lexicon import Lexicon, without_stress

@@ -15,4 +15,4 @@ model:
   backbone: {type: tcn, ds: true, num_layers: 4, kernel_size: 8, dropout: 0.0}
 optim: adamw
 optim_conf: {lr: 0.008, weight_decay: 0.05}
-training_config: {max_epoch: 20, grad_clip: 5, schedule: cosine, num_average: 0}
+training_config: {max_epoch: 8, min_steps: 4000, grad_clip: 5, schedule: cosine, num_average: 0}

@@ -114,3 +114,8 @@ def test_experiment_learns_tabulates_and_resumes(cli, corpus, tmp_path):
     [in_grid] = (tmp_path / "work/runs").glob("*_warped_seed1_*/final.pt")
     assert in_grid.read_bytes() == (tmp_path / "alone/final.pt").read_bytes()
     assert len(cli("commands", "evaluate", **flags, model_dir=tmp_path / "alone").splitlines()) == 23
+
+    kit.write_yaml(recipe, {"seeds": [2], "trainings": ["baseline"], "plan": plan})
+    cli("commands", "experiment", recipe, **flags, work_dir=tmp_path / "work")
+    assert "epoch 1" not in cli.log and "fused" not in (tmp_path / "work/results.md").read_text()
+    assert [len(list(tmp_path.glob(f"work/{name}/*"))) for name in ("runs", "outcomes", "outdated")] == [1, 1, 7]

@@ -7,7 +7,7 @@ from rapidfuzz.distance import Levenshtein
 
 from wakeheads.backbones.engines.text_keyword import TextKeywords
 from wakeheads.phonemes import gtc_loss
-from wakeheads.phonemes.graph import build_trellis, flatten
+from wakeheads.phonemes.graph import build_trellis
 from wakeheads.phonemes.scoring import distance_to_graph
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
@@ -72,7 +72,7 @@ def test_an_utterance_too_short_for_every_path_spoils_nothing():
 
 def test_the_trellis_grows_with_the_graph_and_not_with_its_strings():
     def size(words):
-        return len(build_trellis(flatten([[[1], [1, 2], [3, 2]], [[2, 4], [4], [4, 1]]] * words)).sources)
+        return len(build_trellis([[[1], [1, 2], [3, 2]], [[2, 4], [4], [4, 1]]] * words).sources)
 
     assert size(400) < 10.5 * size(40)
 
@@ -102,6 +102,6 @@ def test_keyword_score_is_the_best_path_from_any_start(seed):
                 spelled = tuple(s for s, before in zip(path, (0, *path), strict=False) if s and s != before)
                 if path[-1] and spelled in strings(words):
                     expected[end] = max(expected[end], np.exp(log_probs[range(start, end + 1), path].sum() / 3))
-    keywords = TextKeywords([build_trellis(flatten(words))])
+    keywords = TextKeywords([build_trellis(words)])
     twice = keywords(np.concatenate([logits, logits]), np.array([7, 7]), keywords.new_state())
     np.testing.assert_allclose(twice[:, 0], np.tile(expected, 2), atol=1e-6)

@@ -2,9 +2,14 @@ import re
 
 import numpy as np
 import pytest
+import torch
 
 from tests import kit, slow
 from wakeheads import Detector
+from wakeheads.backbones.layer_file import write_layer_file
+from wakeheads.backbones.loader import load_backbone
+from wakeheads.errors import InputError
+from wakeheads.phonemes import experiment
 from wakeheads.phonemes.experiment import holm
 from wakeheads.phonemes.lexicon import Lexicon
 from wakeheads.phonemes.transcripts import read_timit_phones
@@ -49,7 +54,7 @@ def test_gtc_beats_ctc_and_a_typed_keyword_goes_through_every_stage(cli, languag
     table = cli("phonemes", "experiment", **language, variants="all", work_dir=tmp_path)
     ctc, gtc = ([float(x) for x in re.findall(r"\| +(\d+\.\d\d) ", line)[:3]] for line in table.splitlines()[4:6])
     assert "all (chosen on dev)" in table and gtc[1] < ctc[1] / 2 and gtc[2] == 0 < ctc[2]
-    model, lexicon = tmp_path / "models/n_all", language["lexicon"]
+    [model], lexicon = tmp_path.glob("models/n_all_*"), language["lexicon"]
     assert f"= {gtc[1]:.2f}%" in cli(
         "phonemes", "evaluate", model_dir=model, lexicon=lexicon, test_data=language["lists"] / "test.list"
     )
@@ -80,6 +85,37 @@ def test_gtc_beats_ctc_and_a_typed_keyword_goes_through_every_stage(cli, languag
     assert "phonemes keyword" in cli.refuses(
         "score", checkpoint=model / "final.pt", test_data=tmp_path / "test.list", jobs=kit.write_jobs(tmp_path)
     )
+
+
+def test_an_experiment_from_a_layer_file_pools_its_seeds_and_follows_the_code(
+    cli, language, checkpoint, tmp_path, monkeypatch
+):
+    engine = load_backbone(checkpoint).exportable()
+    write_layer_file(tmp_path / "start.npz", engine.settings, engine.network.layers, [])
+    config = kit.config_for("ds_tcn") | {"training_config": {"criterion": "gtc", "max_epoch": 1}}
+    config["model"]["backbone"] = {"type": "layer_file"}
+    flags = language | {"config": kit.write_yaml(tmp_path / "c.yaml", config), "checkpoint": tmp_path / "start.npz"}
+    table = cli("phonemes", "experiment", "--seeds", 1, 2, **flags, variants=2, work_dir=tmp_path / "work")
+    _, pooled, _, first, second = map(float, re.findall(r"\d+\.\d\d(?=[, ])", table.splitlines()[4]))
+    assert first != second and pooled == pytest.approx((first + second) / 2, abs=0.01)
+    assert len(set(kit.contents(tmp_path, "work/models/*/final.npz").values())) == 4
+
+    def rerun(seed):
+        cli("phonemes", "experiment", **flags, variants=2, seeds=seed, work_dir=tmp_path / "work")
+        return cli.log.count("epoch 1 of"), len(list(tmp_path.glob("work/models/*")))
+
+    assert rerun(1) == rerun(2) == (0, 2)
+    monkeypatch.setattr(experiment, "package_identity", lambda: "edited")
+    assert rerun(2) == (2, 2) and len(list(tmp_path.glob("work/outdated/*"))) == 4
+
+
+def test_a_recogniser_is_fine_tuned_with_all_its_phonemes(cli, language, tmp_path):
+    cli("phonemes", "train", **language, max_epoch=1, model_dir=tmp_path / "first")
+    flags = {name: value for name, value in language.items() if name != "config"}
+    cli("phonemes", "train", **flags, checkpoint=tmp_path / "first/final.pt", model_dir=tmp_path / "second")
+    assert "5 of 5 outputs keep" in cli.log
+    first, second = (torch.load(tmp_path / name / "resume.pt")["dev_losses"][0] for name in ("first", "second"))
+    assert second < first
 
 
 def test_unknown_words_are_named(cli, language, tmp_path):
@@ -115,6 +151,13 @@ def test_timit_phones_fold_to_cmudicts(tmp_path):
     phones = "h# sh ix hv eh dcl jh axr dcl d aa kcl s q el pau h#"
     (tmp_path / "a.PHN").write_text("".join(f"0 1 {phone}\n" for phone in phones.split()))
     assert " ".join(read_timit_phones(tmp_path / "a.PHN")) == "SH IH HH EH JH ER D AA K S L"
+
+
+@pytest.mark.parametrize("read", [read_timit_phones, lambda path: Lexicon([path])])
+def test_an_empty_transcription_or_lexicon_is_refused(tmp_path, read):
+    (tmp_path / "empty").touch()
+    with pytest.raises(InputError, match="empty: "):
+        read(tmp_path / "empty")
 
 
 def test_holm():

@@ -17,8 +17,9 @@ from wakeheads.backbones.loader import load_backbone
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.data import augment, recordings
 from wakeheads.data.lists import read_list
-from wakeheads.training import loop
+from wakeheads.training import loop, resume
 from wakeheads.training.losses import max_pooling_loss
+from wakeheads.training.plan import Plan
 
 AUGMENTED = {"speed_perturb": True, "noise_prob": 0.3, "reverb_prob": 0.3, "gain_db": [-6, 6], "lead_in_prob": 0.3}
 
@@ -141,3 +142,69 @@ def test_noise_has_the_level_that_the_config_asks_for():
 def test_the_bundled_configs_have_the_papers_sizes(name, outputs, size):
     model = KwsModel(Config(kit.ROOT / f"recipes/backbones/{name}.yaml").architecture(outputs))
     assert sum(parameter.numel() for parameter in model.parameters()) == size
+
+
+def test_a_trained_model_is_never_replaced_by_a_new_start(cli, flags, tmp_path):
+    cli("train", **flags(epochs=1), model_dir=tmp_path / "m")
+    (tmp_path / "m/resume.pt").unlink()
+    before = kit.contents(tmp_path / "m")
+    assert "final.pt: is a trained model" in cli.refuses("train", **flags(epochs=2), model_dir=tmp_path / "m")
+    assert kit.contents(tmp_path / "m") == before
+
+
+def test_a_model_of_other_code_is_not_passed_off_as_a_reruns_result(cli, flags, tmp_path, monkeypatch):
+    cli("train", **flags(epochs=1), model_dir=tmp_path / "m")
+    monkeypatch.setattr(resume, "package_identity", lambda: "edited")
+    assert "was trained before wakeheads" in cli.refuses("train", **flags(epochs=1), model_dir=tmp_path / "m")
+    cli("train", **flags(epochs=2), model_dir=tmp_path / "m")
+    assert re.findall(r"epoch (\d) of", cli.log) == ["2"]
+
+
+def test_the_configs_channel_is_the_one_trained_on(cli, flags, lists, tmp_path):
+    for split in ("train", "dev"):
+        rows = []
+        for row in kit.read_rows(lists / f"{split}.list"):
+            right = kit.soundfile.read(row["wav"])[0][:, None] * [0, 1]
+            rows.append(kit.clip_row(tmp_path / f"{row['key']}.wav", right, row["txt"]))
+        kit.write_rows(tmp_path / f"{split}.list", rows)
+    cli("train", **flags(epochs=1), model_dir=tmp_path / "mono")
+    assert "channel 0 is silent" in cli.refuses("train", **flags() | {"lists": tmp_path}, model_dir=tmp_path / "m")
+    cli("train", **flags(epochs=1, singal_channel_conf={"channel": 1}) | {"lists": tmp_path}, model_dir=tmp_path / "m")
+    assert (tmp_path / "m/final.pt").read_bytes() == (tmp_path / "mono/final.pt").read_bytes()
+
+
+@pytest.mark.parametrize("split", ["train", "dev"])
+def test_skipping_must_leave_a_keyword(cli, flags, lists, tmp_path, split):
+    rows = [row if row["txt"] == "<FILLER>" else row | {"wav": "gone.wav"} for row in kit.read_rows(lists / "dev.list")]
+    data = {f"{split}_list": kit.write_rows(tmp_path / "list", rows)}
+    assert "none of its keywords' audio" in cli.refuses(
+        "train", **flags(), **data, model_dir=tmp_path / "m", skip_unreadable=True
+    )
+
+
+class Lines:
+    """Points near a line: a source of batches with no audio in it."""
+
+    seconds, last_epoch_differs = 1.0, False
+    points = torch.linspace(-1, 1, 64)[:, None]
+
+    def fingerprint(self):
+        return "lines"
+
+    def batches(self, epoch):
+        return [lambda share=share: self.points[share] for share in epoch.shares(len(self.points))]
+
+
+@pytest.mark.parametrize(("optim", "bfloat16"), [("adam", False), ("muon", True)])
+def test_the_loop_takes_any_source_of_batches(tmp_path, optim, bfloat16):
+    torch.manual_seed(0)
+    model, seen = torch.nn.Linear(1, 1), set()
+
+    def loss(network, x):
+        seen.add((y := network(x)).dtype)
+        return (y - (2 * x + 1)).square()[:, 0]
+
+    plan = Plan(max_epoch=12, batch_size=4, optim=optim, lr=0.3, schedule="cosine", bfloat16=bfloat16)
+    state = torch.load(loop.train_in_folder(model, loss, Lines(), Lines(), plan, tmp_path, {}, None, -1, 1))
+    assert (state["weight"].item(), state["bias"].item()) == pytest.approx((2, 1), abs=0.05)
+    assert seen == {torch.bfloat16 if bfloat16 else torch.float32}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wakeheads.cli.arguments import COUNT, POSITIVE, Arguments, Parser, add_command, add_compute, add_skip_unreadable
 
 if TYPE_CHECKING:
+    from wakeheads.backbones.config import Config
     from wakeheads.training.settings import RunOptions
 
 
@@ -28,10 +29,12 @@ def add_commands(commands: Any) -> None:
     parser.number("--seed", COUNT, 1, "seeds the texts and the changes; Piper's own variation has no seed")
 
     parser = add_command(commands, "train", train)
-    parser.path("--config", "a wekws config, or the name of a bundled one", default=Path("ds_tcn"))
+    parser.path("--config", "a wekws config, or the name of a bundled one (default: ds_tcn, or the checkpoint's)")
     add_training(parser)
     parser.path("--dict", "the keywords and their columns (default: dict beside the train list, or else its labels)")
-    parser.number("--min_duration", COUNT, 50, "the first frame at which a keyword may peak")
+    parser.number(
+        "--min_duration", COUNT, 50, "when a keyword may first peak, in steps of 10 ms; not for everyday_conf"
+    )
 
 
 def add_training(parser: Parser) -> None:
@@ -43,6 +46,7 @@ def add_training(parser: Parser) -> None:
 
 
 def add_run_options(parser: Parser) -> None:
+    parser.path("--checkpoint", "a trained model to fine-tune, or `encoder` for the bundled encoder")
     parser.number("--max_epoch", POSITIVE, None, "epochs, in place of the config's")
     parser.number("--seed", COUNT, 1, "seeds the start, the order and the augmentation")
     parser.path("--noise", "a list or folder of noises (default: synthetic noise, and the list's other audio)")
@@ -65,9 +69,34 @@ def run_options(arguments: Arguments) -> "RunOptions":
 
     from wakeheads.training.settings import RunOptions
 
-    return RunOptions(
-        **{field.name: getattr(arguments, field.name) for field in fields(RunOptions) if field.name in arguments}
-    )
+    given = {field.name: getattr(arguments, field.name) for field in fields(RunOptions) if field.name in arguments}
+    return RunOptions(**given | {"checkpoint": _checkpoint(arguments)})
+
+
+def _checkpoint(arguments: Arguments) -> Path | None:
+    from wakeheads.bundled import bundled
+
+    if arguments.checkpoint == Path("encoder") and not arguments.checkpoint.is_file():
+        return bundled("checkpoints") / "encoder" / "encoder.npz"
+    return arguments.checkpoint
+
+
+def training_config(arguments: Arguments, kind: str, default: str, criterion: str) -> "Config":
+    """The named config, or else the one that goes with the checkpoint, or else the bundled `default` of its kind."""
+    from wakeheads.backbones.config import Config
+    from wakeheads.bundled import find_recipe
+    from wakeheads.training.fine_tuning import is_layer_file
+
+    checkpoint = _checkpoint(arguments)
+    if arguments.config:
+        path = arguments.config
+    elif is_layer_file(checkpoint):
+        path = Path("encoder")
+    elif checkpoint and checkpoint.with_name("config.yaml").is_file():
+        path = checkpoint.with_name("config.yaml")
+    else:
+        path = Path(default)
+    return Config(find_recipe(path, kind), criterion)
 
 
 def _report(folder: Path, corpus: Any) -> None:
@@ -103,18 +132,18 @@ def synth(arguments: Arguments) -> None:
 
 
 def train(arguments: Arguments) -> None:
-    """Train a DS-TCN, TCN, MDTC or GRU backbone that wekws can load too."""
-    from wakeheads.backbones.config import Config
-    from wakeheads.bundled import find_recipe
-    from wakeheads.data.keywords import Dictionary, read_dictionary
+    """Train or fine-tune a backbone: a DS-TCN, TCN, MDTC or GRU that wekws can load too, or the encoder."""
+    from wakeheads.data.keywords import Dictionary, dictionary_in, read_dictionary
     from wakeheads.data.lists import read_list
     from wakeheads.stages.train_backbone import train_backbone
 
-    config = Config(find_recipe(arguments.config, "backbones"))
+    config = training_config(arguments, "backbones", default="ds_tcn", criterion="max_pooling")
     train_list, dev_list = map(read_list, training_lists(arguments))
-    beside = (arguments.lists or train_list.path.parent) / "dict"
-    dictionary = read_dictionary(arguments.dict or beside) if arguments.dict or beside.is_dir() else Dictionary()
-    train_backbone(
-        config, train_list, dev_list, dictionary, arguments.model_dir, arguments.min_duration, run_options(arguments)
+    if arguments.dict:
+        dictionary = read_dictionary(arguments.dict)
+    else:
+        dictionary = dictionary_in((arguments.lists or train_list.path.parent) / "dict") or Dictionary()
+    options = run_options(arguments)
+    print(
+        train_backbone(config, train_list, dev_list, dictionary, arguments.model_dir, arguments.min_duration, options)
     )
-    print(arguments.model_dir / "final.pt")

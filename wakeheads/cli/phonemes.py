@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wakeheads.cli.arguments import POSITIVE, Arguments, add_command, add_compute, add_group
-from wakeheads.cli.backbones import add_run_options, add_training, run_options, training_lists
+from wakeheads.cli.arguments import COUNT, POSITIVE, Arguments, add_command, add_compute, add_group
+from wakeheads.cli.backbones import add_run_options, add_training, run_options, training_config, training_lists
 
 if TYPE_CHECKING:
     from wakeheads.backbones.config import Config
@@ -25,7 +25,7 @@ def add_commands(commands: Any) -> None:
     for parser in (training, evaluation, grid):
         parser.switch("--skip_unknown", "name the words that the lexicon lacks, and leave their utterances out")
     for parser in (training, grid):
-        parser.path("--config", "a backbone config with `criterion: gtc`, or a bundled one", default=Path("small"))
+        parser.path("--config", "one with `criterion: gtc`, or a bundled one (default: small, or the checkpoint's)")
     for parser in (evaluation, typed):
         parser.path("--model_dir", "a folder that `phonemes train` wrote", True)
     add_training(training)
@@ -39,6 +39,9 @@ def add_commands(commands: Any) -> None:
     grid.add_argument(
         "--variants", type=_variants, nargs="+", metavar="N", help="the n to compare with 1 (default: 2 3 all)"
     )
+    grid.add_argument(
+        "--seeds", type=COUNT, nargs="+", metavar="N", help="train each n once for each (default: --seed)"
+    )
     add_run_options(grid)
     typed.add_argument("phrases", nargs="+", metavar="phrase", help='a wake word, such as "hey atlas"')
     typed.path("--out_dir", "an empty or absent folder for the backbone", True)
@@ -51,10 +54,7 @@ def _lexicon(arguments: Arguments) -> "Lexicon":
 
 
 def _config(arguments: Arguments) -> "Config":
-    from wakeheads.backbones.config import Config
-    from wakeheads.bundled import find_recipe
-
-    return Config(find_recipe(arguments.config, "phonemes"), "gtc")
+    return training_config(arguments, "phonemes", default="small", criterion="gtc")
 
 
 def _transcripts(arguments: Arguments, path: Path, lexicon: "Lexicon") -> "Transcripts":
@@ -65,15 +65,13 @@ def _transcripts(arguments: Arguments, path: Path, lexicon: "Lexicon") -> "Trans
 
 
 def train(arguments: Arguments) -> None:
-    """Train a causal phoneme recogniser on transcribed speech."""
-    from wakeheads.phonemes.model import train_recogniser
+    """Train or fine-tune a causal phoneme recogniser on transcribed speech."""
+    from wakeheads.phonemes.model import RecogniserTraining
 
     config, lexicon = _config(arguments), _lexicon(arguments)
     train_set, dev_set = (_transcripts(arguments, path, lexicon) for path in training_lists(arguments))
-    train_recogniser(
-        config, train_set, dev_set, lexicon, arguments.variants, arguments.model_dir, run_options(arguments)
-    )
-    print(arguments.model_dir / "final.pt")
+    training = RecogniserTraining(config, train_set, dev_set, lexicon)
+    print(training.run(arguments.variants, arguments.model_dir, run_options(arguments)))
 
 
 def evaluate(arguments: Arguments) -> None:
@@ -98,7 +96,8 @@ def experiment(arguments: Arguments) -> None:
     config, lexicon = _config(arguments), _lexicon(arguments)
     splits = {split: _transcripts(arguments, find_list(arguments.lists, split), lexicon) for split in SPLITS}
     variants = arguments.variants or [2, 3, None]
-    print(run_experiment(config, splits, lexicon, variants, arguments.work_dir, run_options(arguments)), end="")
+    seeds, options = arguments.seeds or [arguments.seed], run_options(arguments)
+    print(run_experiment(config, splits, lexicon, variants, seeds, arguments.work_dir, options), end="")
 
 
 def keyword(arguments: Arguments) -> None:

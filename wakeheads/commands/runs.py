@@ -21,8 +21,9 @@ from wakeheads.frontend.features import FrontEnd
 from wakeheads.frontend.warps import ALPHAS, UNWARPED, warp_set
 from wakeheads.parallel import progress
 from wakeheads.training.examples import Examples, FeatureBatch, front_ends, set_cmvn
-from wakeheads.training.loop import FINAL, train_in_folder
+from wakeheads.training.loop import FINAL, RESUME, train_in_folder
 from wakeheads.training.plan import Plan
+from wakeheads.training.resume import refuse_finished_by_other_code
 
 FORMAT_VERSION = 1
 DESCRIPTION = "classifier.json"
@@ -111,6 +112,7 @@ class _NoisyExamples(Examples):
 def train_classifier(
     data: SpeechCommands, classifier: str, training: Method, settings: Settings, folder: Path, gpu: int = -1
 ) -> None:
+    refuse_finished_by_other_code(folder / RESUME, folder / FINAL, settings.plan.max_epoch)
     description = ClassifierFile(classifier, training, settings.warp, data.words)
     torch.manual_seed(settings.plan.seed)
     model = Classifier(description)

@@ -11,7 +11,8 @@ from wakeheads.backbones.config import find_config
 from wakeheads.commands.dataset import SpeechCommands
 from wakeheads.commands.mdtc import PooledClassifier
 from wakeheads.commands.runs import TEST_BATCH, Outcome
-from wakeheads.data.keywords import canonical, read_dictionary
+from wakeheads.data.keywords import read_dictionary
+from wakeheads.data.labels import canonical
 from wakeheads.data.recordings import Recordings
 from wakeheads.errors import InputError
 from wakeheads.frontend.features import FrontEnd

@@ -7,145 +7,59 @@ from typing import NamedTuple
 import numpy as np
 
 from wakeheads.backbones.engines.text_keyword import BLANK, Trellis
-from wakeheads.compiled import kernel
 
 Words = Sequence[Sequence[Sequence[int]]]  # words[word][variant] is a list of phoneme ids.
+Place = tuple[int, tuple[int, ...]]  # A word, and what is left to say of one of its variants.
 
-MAX_CAPACITY = 2**24
-
-
-class FlatWords(NamedTuple):
-    phonemes: np.ndarray
-    variant_sizes: np.ndarray
-    word_sizes: np.ndarray
+MAX_NODES = 2**20
 
 
-def flatten(words: Words) -> FlatWords:
-    variants = list(chain.from_iterable(words))
-    parts = (list(chain.from_iterable(variants)), list(map(len, variants)), list(map(len, words)))
-    if not (all(parts[1]) and all(parts[2])) or min(parts[0], default=1) <= BLANK:
+class Arc(NamedTuple):
+    source: int
+    target: int
+    phoneme: int
+
+
+def build_trellis(words: Words) -> Trellis:
+    """A blank state for each node of the words' graph, and then a phoneme state for each arc."""
+    if not all(len(word) and all(len(variant) and min(variant) > BLANK for variant in word) for word in words):
         raise ValueError("each word needs a pronunciation, each of at least one phoneme id over 0")
-    return FlatWords(*(np.array(part, np.int64) for part in parts))
+    arcs, is_final = _determinise(words)
+    labels = [BLANK] * len(is_final) + [arc.phoneme for arc in arcs]
+    arriving: list[list[int]] = [[] for _ in is_final]
+    for state, arc in enumerate(arcs, len(is_final)):
+        arriving[arc.target].append(state)
+    # A phoneme follows its node's blank, or directly another phoneme. Equal neighbours need the blank between.
+    before_arcs = [[arc.source, *(s for s in arriving[arc.source] if labels[s] != arc.phoneme)] for arc in arcs]
+    sources = arriving + before_arcs
+    return Trellis(
+        labels=np.array(labels, np.int64),
+        ends=np.array(is_final + [is_final[arc.target] for arc in arcs]),
+        bounds=np.cumsum([0, *map(len, sources)], dtype=np.int64),
+        sources=np.array(list(chain.from_iterable(sources)), np.int64),
+    )
 
 
-def build_trellis(words: FlatWords) -> Trellis:
-    capacity = 4 * len(words.phonemes) + 4
-    while capacity <= MAX_CAPACITY:
-        arcs, is_final = _determinise(*words, capacity)
-        if len(is_final):
-            return Trellis(*_trellis(arcs, is_final))
-        capacity *= 4
-    raise ValueError("the pronunciations overlap in too many ways to determinise")
+def _determinise(words: Words) -> tuple[list[Arc], list[bool]]:
+    """The arcs, and which nodes may end a string, by the subset construction.
 
-
-@kernel
-def _determinise(
-    phonemes: np.ndarray, variant_sizes: np.ndarray, word_sizes: np.ndarray, capacity: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Arcs (from, to, phoneme) and final nodes by the subset construction; none if `capacity` is too small.
-
-    A node is the sorted set of places in `phonemes` that may come next, with their count for "the end".
+    A node is the set of places that the phonemes so far may have reached.
     """
-    end = len(phonemes)
-    # After place i come the places following[spans[i, 0]:spans[i, 1]].
-    following, spans = np.empty(end + len(variant_sizes) + 1, np.int64), np.empty((end, 2), np.int64)
-    variant = place = 0
-    for size in word_sizes:
-        next_word = end + variant + size
-        for own in range(variant, variant + size):
-            following[end + own] = place
-            for i in range(place, place + variant_sizes[own]):
-                following[i], spans[i, 0], spans[i, 1] = i + 1, i, i + 1
-            place += variant_sizes[own]
-            spans[place - 1, 0] = next_word
-        variant += size
-    following[-1] = end
-    group_end = np.empty(len(variant_sizes) + 1, np.int64)  # By the first variant of each word.
-    group_end[-1], variant = len(following), 0
-    for size in word_sizes:
-        group_end[variant], variant = end + variant + size, variant + size
-    for i in range(end):
-        if spans[i, 0] >= end:
-            spans[i, 1] = group_end[spans[i, 0] - end]
-
-    members, bounds = np.empty(capacity + end + 1, np.int64), np.zeros(capacity + 2, np.int64)
-    arcs, is_final = np.empty((capacity, 3), np.int64), np.zeros(capacity + 1, np.bool_)
-    # Nodes with the same first member are chained, which makes finding a set again cheap.
-    newest, older = np.zeros(end + 1, np.int64), np.zeros(capacity + 1, np.int64)
-    for i in range(end, group_end[0]):
-        members[i - end] = following[i]
-    bounds[1], nodes, arc_count, node = group_end[0] - end, 1, 0, 0
-    while node < nodes:
-        for first in range(bounds[node], bounds[node + 1]):
-            if members[first] == end:
-                is_final[node] = True
-                continue
-            phoneme, seen = phonemes[members[first]], False
-            for i in range(bounds[node], first):
-                seen |= phonemes[members[i]] == phoneme
-            if seen:
-                continue
-            if arc_count == capacity or bounds[nodes] > capacity:
-                return arcs[:0], is_final[:0]
-            low = high = bounds[nodes]
-            for i in range(first, bounds[node + 1]):
-                if members[i] < end and phonemes[members[i]] == phoneme:
-                    for j in range(spans[members[i], 0], spans[members[i], 1]):
-                        at = high
-                        while at > low and members[at - 1] > following[j]:
-                            at -= 1
-                        if at == low or members[at - 1] != following[j]:
-                            for k in range(high, at, -1):
-                                members[k] = members[k - 1]
-                            members[at], high = following[j], high + 1
-            target = newest[members[low]]  # No arc leads to node 0, so 0 ends a chain.
-            while target:
-                same = bounds[target + 1] - bounds[target] == high - low
-                for k in range((high - low) * same):
-                    same &= members[bounds[target] + k] == members[low + k]
-                if same:
-                    break
-                target = older[target]
-            if not target:
-                target, nodes = nodes, nodes + 1
-                bounds[nodes], older[target], newest[members[low]] = high, newest[members[low]], target
-            arcs[arc_count, 0], arcs[arc_count, 1], arcs[arc_count, 2] = node, target, phoneme
-            arc_count += 1
-        node += 1
-    return arcs[:arc_count], is_final[:nodes]
-
-
-@kernel
-def _trellis(arcs: np.ndarray, is_final: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """A blank state for each node, shared by all its branches, and then a phoneme state for each arc."""
-    nodes, states = len(is_final), len(is_final) + len(arcs)
-    newest = np.zeros(nodes, np.int64)
-    older = np.zeros(states, np.int64)
-    arriving = np.zeros(nodes, np.int64)
-    for state in range(nodes, states):
-        target = arcs[state - nodes, 1]
-        older[state], newest[target] = newest[target], state
-        arriving[target] += 1
-    size = 2 * len(arcs)
-    for arc in arcs:
-        size += arriving[arc[0]]
-    labels = np.zeros(states, np.int64)
-    ends = np.zeros(states, np.bool_)
-    bounds = np.zeros(states + 1, np.int64)
-    sources, count = np.empty(size, np.int64), 0
-    for state in range(states):
-        node = state
-        if state < nodes:
-            ends[state] = is_final[state]
-        else:
-            node = arcs[state - nodes, 0]
-            target = arcs[state - nodes, 1]
-            labels[state] = arcs[state - nodes, 2]
-            ends[state], sources[count], count = is_final[target], node, count + 1
-        before = newest[node]
-        while before:
-            if arcs[before - nodes, 2] != labels[state]:  # Equal neighbours need the blank between them.
-                sources[count], count = before, count + 1
-            before = older[before]
-        bounds[state + 1] = count
-    return labels, ends, bounds, sources[:count]
+    end: Place = (len(words), ())
+    starts = [[(number, tuple(variant)) for variant in word] for number, word in enumerate(words)] + [[end]]
+    nodes = [frozenset(starts[0])]
+    numbers, arcs = {nodes[0]: 0}, []
+    for source, places in enumerate(nodes):  # It grows as new nodes are found.
+        reached: dict[int, set[Place]] = {}
+        for word, rest in sorted(places):
+            if rest:
+                reached.setdefault(rest[0], set()).update([(word, rest[1:])] if len(rest) > 1 else starts[word + 1])
+        for phoneme, following in reached.items():
+            node = frozenset(following)
+            if node not in numbers:
+                numbers[node] = len(nodes)
+                nodes.append(node)
+            arcs.append(Arc(source, numbers[node], phoneme))
+        if len(nodes) > MAX_NODES:
+            raise ValueError("the pronunciations overlap in too many ways to determinise")
+    return arcs, [end in places for places in nodes]

@@ -11,9 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wakeheads.backbones.engines.text_keyword import Trellis
 from wakeheads.compiled import inline, kernel
 from wakeheads.parallel import thread_map
-from wakeheads.phonemes.graph import Words, build_trellis, flatten
+from wakeheads.phonemes.graph import Words, build_trellis
 
 RADIX = 2.0**256
 LOG_RADIX = float(np.log(RADIX))
@@ -23,10 +24,11 @@ CELLS_PER_THREAD = 50_000  # Fewer states times frames are done before a thread 
 _index: Any = np.uint64  # Numba tests a signed index for being negative.
 
 
-def gtc_loss(log_probs: Tensor, lengths: Tensor | Sequence[int], pronunciations: Sequence[Words]) -> Tensor:
+def gtc_loss(log_probs: Tensor, lengths: Tensor | Sequence[int], pronunciations: Sequence[Words | Trellis]) -> Tensor:
     """-log of the total CTC probability of the distinct strings that each utterance's words can spell.
 
     `log_probs` is (B, T, V) with blank 0, and `pronunciations[b][word][variant]` a list of phoneme ids.
+    An utterance that comes up again and again is better given as `build_trellis(words)`, made once.
     Returns (B,). An utterance too short for every string has loss infinity and gradient zero.
     The recursion runs on the CPU, whatever device the tensors are on.
     """
@@ -40,10 +42,12 @@ def gtc_loss(log_probs: Tensor, lengths: Tensor | Sequence[int], pronunciations:
 
 class _Gtc(torch.autograd.Function):
     @staticmethod
-    def forward(context: Any, log_probs: Tensor, lengths: list[int], pronunciations: Sequence[Words]) -> Tensor:
+    def forward(
+        context: Any, log_probs: Tensor, lengths: list[int], pronunciations: Sequence[Words | Trellis]
+    ) -> Tensor:
         dtype = torch.promote_types(log_probs.dtype, torch.float32)
         values = log_probs.detach().to("cpu", dtype).contiguous().numpy()
-        trellises = [build_trellis(flatten(words)) for words in pronunciations]
+        trellises = [words if isinstance(words, Trellis) else build_trellis(words) for words in pronunciations]
         if np.concatenate([[0], *(trellis.labels for trellis in trellises)]).max() >= values.shape[2]:
             raise ValueError(f"phoneme ids must be under {values.shape[2]}")
         gradient, losses = np.zeros(values.shape, values.dtype), np.empty(len(values))

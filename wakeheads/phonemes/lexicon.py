@@ -15,6 +15,8 @@ Pronunciation = tuple[str, ...]
 
 # CMUdict's stress digits, on its vowels only, since in other lexicons a digit may be a tone; and IPA's marks.
 _STRESS = re.compile(r"(?:(?<=^A[AEHOWY])|(?<=^E[HRY])|(?<=^I[HY])|(?<=^O[WY])|(?<=^U[HW]))[012]$|[\u02c8\u02cc]")
+_PROBABILITY = re.compile(r"\d*\.\d+")  # Kaldi's lexiconp.txt has these before the phonemes.
+_VARIANT_NUMBER = re.compile(r"\(\d+\)$")
 
 
 def without_stress(phonemes: Iterable[str]) -> Pronunciation:
@@ -37,18 +39,11 @@ class Lexicon:
         self.name = ", ".join(map(str, paths))
         self._entries: dict[str, list[list[str]]] = {}
         for path in paths:
-            for number, line in _lines(path):
-                if line.startswith((";;;", "#")):
-                    continue
-                word, *phonemes = line.partition(" #")[0].split()
-                if phonemes and re.fullmatch(r"\d*\.\d+", phonemes[0]):  # Kaldi's lexiconp.txt has probabilities.
-                    phonemes = [phoneme for phoneme in phonemes if not re.fullmatch(r"\d*\.\d+", phoneme)]
-                if not phonemes:
-                    raise InputError(f"{path}:{number}: {word} has no phonemes; write them after it, parted by spaces")
-                word = (
-                    word.rpartition("(")[0] if word.endswith(")") and word[:-1].rpartition("(")[2].isdigit() else word
-                )
-                self._entries.setdefault(_folded(word), []).append(phonemes)
+            entries = [_entry(path, number, line) for number, line in _lines(path) if not line.startswith((";;;", "#"))]
+            if not entries:
+                raise InputError(f"{path}: has no words; give lines of a word and its phonemes")
+            for word, phonemes in entries:
+                self._entries.setdefault(word, []).append(phonemes)
 
     def symbols(self) -> list[str]:
         written = {phoneme for variants in self._entries.values() for variant in variants for phoneme in variant}
@@ -77,6 +72,15 @@ class Lexicon:
 
     def stressed_variants(self, word: str) -> list[list[str]]:
         return self._entries[word]
+
+
+def _entry(path: Path, number: int, line: str) -> tuple[str, list[str]]:
+    word, *phonemes = line.partition(" #")[0].split()
+    while phonemes and _PROBABILITY.fullmatch(phonemes[0]):
+        del phonemes[0]
+    if not phonemes:
+        raise InputError(f"{path}:{number}: {word} has no phonemes; write them after it, parted by spaces")
+    return _folded(_VARIANT_NUMBER.sub("", word)), phonemes
 
 
 def _lines(path: Path) -> Iterable[tuple[int, str]]:

@@ -9,15 +9,18 @@ import numpy as np
 
 from wakeheads.backbones.checkpoint import Checkpoint
 from wakeheads.backbones.config import Config
+from wakeheads.backbones.engines.compiled import CompiledEngine
+from wakeheads.backbones.engines.interface import Engine
 from wakeheads.backbones.engines.text_keyword import BLANK
 from wakeheads.backbones.frames import CLIP, FIRST, LAST, Frames
+from wakeheads.backbones.layer_file import read_layer_file
 from wakeheads.backbones.loader import load_engine
 from wakeheads.errors import InputError, needs_extra
 from wakeheads.phonemes.lexicon import Pronunciation
 from wakeheads.phonemes.model import read_description
 from wakeheads.phonemes.transcripts import Transcripts, read_references
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
-from wakeheads.training.backbone import CONFIG
+from wakeheads.training.backbone import CONFIG, FINAL_LAYERS
 from wakeheads.training.loop import FINAL
 
 TRANSCRIBED = "transcribed phones"
@@ -48,6 +51,9 @@ class Errors:
     edits: list[int]
     lengths: list[int]
 
+    def __add__(self, other: "Errors") -> "Errors":
+        return Errors(self.edits + other.edits, self.lengths + other.lengths)
+
     @property
     def percent(self) -> float:
         return 100 * sum(self.edits) / max(sum(self.lengths), 1)
@@ -67,6 +73,16 @@ class Scores:
     @property
     def main(self) -> Errors:
         return next(iter(self.errors.values()))
+
+    @property
+    def with_oracle(self) -> dict[str, Errors]:
+        return self.errors | ({"oracle": self.oracle} if self.oracle else {})
+
+    def __add__(self, other: "Scores") -> "Scores":
+        errors = {kind: own + other.errors[kind] for kind, own in self.errors.items()}
+        return Scores(
+            self.speakers + other.speakers, errors, self.oracle + other.oracle if self.oracle and other.oracle else None
+        )
 
 
 class _BestSymbol:
@@ -96,19 +112,28 @@ class _Paths:
         return {clip: np.concatenate(own) for clip, own in pieces.items()}
 
 
+def _load_recogniser(folder: Path, readout: _BestSymbol, gpu: int) -> Engine:
+    """A layer file runs on the CPU."""
+    if (folder / FINAL_LAYERS).exists():
+        engine = read_layer_file(folder / FINAL_LAYERS).exportable()
+        return CompiledEngine(engine.settings, engine.network.layers, readout)
+    config = Config(folder / CONFIG, "gtc")
+    recogniser = load_engine(Checkpoint(folder / FINAL), config, readout, gpu)
+    recogniser.channel = config.channel
+    return recogniser
+
+
 def score_recogniser(folder: Path, transcripts: Transcripts, options: PassOptions, gpu: int = -1) -> Scores:
     with needs_extra("phonemes"):
         from rapidfuzz.distance import Levenshtein
 
     description = read_description(folder)
-    checkpoint = Checkpoint(folder / FINAL)
     data = transcripts.data
     spelled = {symbol for graph in transcripts.graphs for word in graph for variant in word for symbol in variant}
     if not spelled & set(description.symbols):
         raise InputError(f"{folder}: was trained with other phonemes; pass the --lexicon that it was trained with")
     references = read_references(data)
-    config, readout = Config(folder / CONFIG, "gtc"), _BestSymbol(len(description.symbols) + 1)
-    engine = load_engine(checkpoint, config, readout, gpu)
+    engine = _load_recogniser(folder, _BestSymbol(len(description.outputs)), gpu)
     heard = {}
     for paths in BackbonePass(engine, data, _Paths(), options, "recognise"):
         for clip, path in paths.items():

@@ -78,6 +78,8 @@ def read_timit_phones(path: Path) -> Pronunciation:
         if len(fields := line.split()) != 3:
             raise InputError(f"{path}:{number}: expected `first_sample last_sample phone`")
         phones.append(fields[2].lower())
+    if not phones:
+        raise InputError(f"{path}: is empty; give a line for each phone")
     folded = (
         ("" if following in _RELEASES[phone] else _RELEASES[phone][0])
         if phone in _RELEASES

@@ -8,13 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from wakeheads.backbones.config import Config
-from wakeheads.data.keywords import Dictionary, Keyword, format_dictionary, label_columns, positives
-from wakeheads.data.labels import FILLER, canonical, is_tag, label_texts, refuse_ambiguous
+from wakeheads.data.keywords import Dictionary, Keyword, dictionary_in, format_dictionary, label_columns, positives
+from wakeheads.data.labels import FILLER, canonical, is_tag, label_texts, names_no_keyword, refuse_ambiguous
 from wakeheads.data.lists import DataList
+from wakeheads.data.words import LONGEST_WORD_SECONDS
 from wakeheads.errors import InputError
 from wakeheads.frontend.timing import to_frames
 from wakeheads.training.backbone import BackboneTraining, Labelled
-from wakeheads.training.everyday import LONGEST_WORD_SECONDS
 from wakeheads.training.examples import FeatureBatch
 from wakeheads.training.loop import Loss
 from wakeheads.training.losses import early_peak_loss, max_pooling_loss
@@ -23,7 +23,8 @@ from wakeheads.training.settings import RunOptions
 log = logging.getLogger(__name__)
 
 MAX_KEYWORDS = 100
-QUIET_SHARE, PEAK_FROM_SHARE, PEAK_UNTIL_SECONDS = 0.3, 0.7, 0.25
+QUIET_SHARE, PEAK_FROM_SHARE = 0.3, 0.7  # Of a word.
+PEAK_UNTIL_SECONDS = 0.25  # After its end.
 
 
 def train_backbone(
@@ -34,24 +35,23 @@ def train_backbone(
     model_dir: Path,
     min_duration: int,
     options: RunOptions,
-) -> None:
-    """Without a dictionary file, each label of the train list but the filler is a keyword, in sorted order."""
+) -> Path:
+    """Without a dictionary file, each label of the train list but the fillers' is a keyword, in sorted order."""
     names = keyword_names(train, dictionary)
     columns = {name: column for column, name in enumerate(names)}
     _require_both_classes(train, columns)
     log.info("config %s; keywords %s, from %s", config.path, " ".join(names), dictionary.path or train.path)
-    training = BackboneTraining(config, options)
-    config.architecture(len(names))  # Refuse a bad config before any audio is read.
+    known = dictionary_in(options.checkpoint.with_name("dict")) if options.checkpoint else None
+    training = BackboneTraining(config, options, names, known.columns if known else {})
     train_set, dev_set = (_labelled(training, data, columns) for data in (train, dev))
     _require_both_classes(train.without(train_set.recordings.skipped), columns)
     frame_seconds = config.features.frame_seconds
-    loss = (
-        word_end_loss(frame_seconds)
-        if training.settings.everyday
-        else wekws_loss(to_frames(min_duration, frame_seconds))
-    )
+    if training.settings.everyday:
+        loss = word_end_loss(frame_seconds)
+    else:
+        loss = wekws_loss(to_frames(min_duration, frame_seconds))
     files = {f"dict/{name}": text for name, text in format_dictionary(names).items()}
-    training.run(train_set, dev_set, len(names), loss, model_dir, files, (names, min_duration))
+    return training.run(train_set, dev_set, loss, model_dir, files, (names, min_duration))
 
 
 def _require_both_classes(data: DataList, columns: dict[str, int]) -> None:
@@ -107,7 +107,7 @@ def keyword_names(train: DataList, dictionary: Dictionary) -> list[str]:
     texts, counts = label_texts(train), Counter[str | int]()
     for text, count in texts.items():
         counts[canonical(text)] += count
-    labels = [label for label, _ in counts.most_common() if label not in (FILLER, -1)]
+    labels = [label for label, _ in counts.most_common() if not names_no_keyword(label)]
     names = [label for label in labels if isinstance(label, str)]
     if 0 < len(names) == len(labels) <= MAX_KEYWORDS:
         for rank, name in enumerate([FILLER, *names]):  # Of two spellings, the rarer is in doubt.

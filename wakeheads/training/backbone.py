@@ -1,7 +1,8 @@
 """Training a backbone from a wekws config, whatever it is to recognise."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,21 +10,27 @@ import numpy as np
 import torch
 
 from wakeheads.backbones.config import Config
+from wakeheads.backbones.layer_file import write_layer_file
 from wakeheads.backbones.modules import KwsModel
 from wakeheads.data.augment import Augmenter
-from wakeheads.data.conditions import Sounds, Surroundings
+from wakeheads.data.conditions import Sounds
+from wakeheads.data.identity import files_identity
 from wakeheads.data.lists import DataList
 from wakeheads.data.recordings import Recordings, read_sounds
 from wakeheads.errors import InputError
 from wakeheads.training.everyday import EverydayExamples
-from wakeheads.training.examples import Examples, front_ends, set_cmvn
-from wakeheads.training.loop import Loss, train_in_folder
+from wakeheads.training.examples import Examples, format_cmvn, front_ends, set_cmvn
+from wakeheads.training.fine_tuning import LAYER_FILE_TYPE, is_layer_file, start_from_checkpoint, start_from_layer_file
+from wakeheads.training.layer_network import LayerNetwork
+from wakeheads.training.loop import FINAL, RESUME, Loss, Result, train_in_folder
+from wakeheads.training.resume import refuse_finished_by_other_code
 from wakeheads.training.saved_config import saved_config
 from wakeheads.training.settings import RunOptions, TrainingSettings
 
 log = logging.getLogger(__name__)
 
 CONFIG, CMVN = "config.yaml", "global_cmvn"
+FINAL_LAYERS = "final.npz"
 
 
 class Labelled(NamedTuple):
@@ -35,9 +42,28 @@ class Labelled(NamedTuple):
 
 
 class BackboneTraining:
-    def __init__(self, config: Config, options: RunOptions) -> None:
-        self.config, self.options = config, options
+    """`names` are the outputs. `known` has the columns of those that the checkpoint to start from has too.
+
+    The network is built at once, so that a bad config or checkpoint is refused before any audio is read.
+    """
+
+    def __init__(self, config: Config, options: RunOptions, names: Sequence[str], known: Mapping[str, int]) -> None:
+        self.config, self.options, self.names = config, options, names
         self.settings = TrainingSettings.of(config, options)
+        torch.manual_seed(options.seed)
+        self.model = self._first_model(known)
+
+    def _first_model(self, known: Mapping[str, int]) -> KwsModel | LayerNetwork:
+        config, checkpoint, trained_layers = self.config, self.options.checkpoint, self.settings.trained_layers
+        if checkpoint and is_layer_file(checkpoint):
+            return start_from_layer_file(checkpoint, config, self.names, known, trained_layers)
+        if config.model.backbone.type == LAYER_FILE_TYPE or trained_layers:
+            raise InputError(f"{config.path}: is for fine-tuning a layer file; name one with --checkpoint")
+        architecture = config.architecture(len(self.names))
+        model = KwsModel(architecture, config.model.cmvn.norm_var, config.model.backbone.dropout)
+        if checkpoint:
+            start_from_checkpoint(model, checkpoint, config, self.names, known)
+        return model
 
     def recordings(self, data: DataList, may_cut: np.ndarray | None = None) -> Recordings:
         return Recordings(
@@ -51,60 +77,48 @@ class BackboneTraining:
         )
 
     def run(
-        self,
-        train: Labelled,
-        dev: Labelled,
-        outputs: int,
-        loss: Loss,
-        folder: Path,
-        files: dict[str, str],
-        identity: Any,
-    ) -> None:
-        """The folder gets `files`, the config, the CMVN and final.pt."""
-        config, options, rate = self.config, self.options, self.config.features.sample_rate
-        noises = read_sounds(options.noise, rate) if options.noise else None
-        rooms = read_sounds(options.reverb, rate) if options.reverb else None
+        self, train: Labelled, dev: Labelled, loss: Loss, folder: Path, files: dict[str, str], identity: Any
+    ) -> Path:
+        """Returns the trained model's path. The folder gets `files` too, and for wekws the config and the CMVN."""
+        config, options, model = self.config, self.options, self.model
+        noises = read_sounds(options.noise, config.features.sample_rate) if options.noise else None
+        rooms = read_sounds(options.reverb, config.features.sample_rate) if options.reverb else None
         train_set, dev_set = self._examples(train, dev, noises and noises.sounds(), rooms and rooms.sounds())
+        settings = self.settings.for_corpus(len(train_set.usable))
+        final = folder / (FINAL_LAYERS if isinstance(model, LayerNetwork) else FINAL)
+        refuse_finished_by_other_code(folder / RESUME, final, settings.plan.max_epoch)
 
-        torch.manual_seed(options.seed)
-        model = KwsModel(config.architecture(outputs), config.model.cmvn.norm_var, config.model.backbone.dropout)
-        assert model.global_cmvn
-        files = {
-            **files,
-            CMVN: set_cmvn(model.global_cmvn, train_set),
-            CONFIG: saved_config(config, self.settings, outputs, folder / CMVN),
-        }
-        dataset = config.raw["dataset_conf"] | {"spec_aug": self.settings.augmentation.spec_aug}
+        dataset = config.raw["dataset_conf"] | {"spec_aug": settings.augmentation.spec_aug}
         settled = {"dataset_conf": dataset, "model": config.raw["model"]}
-        identity = (identity, settled, [sounds and sounds.fingerprint() for sounds in (noises, rooms)])
-        plan = self.settings.plan
-        train_in_folder(
-            model, loss, train_set, dev_set, plan, folder, files, identity, options.gpu, options.num_workers
-        )
+        identity = [identity, settled, [sounds and sounds.fingerprint() for sounds in (noises, rooms)]]
+        if options.checkpoint:
+            identity += [files_identity([options.checkpoint]), settings.trained_layers]
+
+        if isinstance(model, LayerNetwork):
+            result = Result(
+                FINAL_LAYERS, lambda path: write_layer_file(path, config.features, model.layers(), self.names)
+            )
+        else:
+            assert model.global_cmvn
+            cmvn = format_cmvn(model.global_cmvn) if options.checkpoint else set_cmvn(model.global_cmvn, train_set)
+            files = files | {CMVN: cmvn, CONFIG: saved_config(config, settings, len(self.names), folder / CMVN)}
+            result = None
+        plan, gpu, workers = settings.plan, options.gpu, options.num_workers
+        return train_in_folder(model, loss, train_set, dev_set, plan, folder, files, identity, gpu, workers, result)
 
     def _examples(
         self, train: Labelled, dev: Labelled, noises: Sounds | None, rooms: Sounds | None
     ) -> tuple[Examples, Examples]:
         settings, features = self.settings, self.config.features
-        surroundings = Surroundings(features.sample_rate, train.fillers, noises, rooms)
         augmenter = Augmenter(settings.augmentation, features.sample_rate, train.fillers, noises, rooms)
-        of_train = (
-            train.recordings,
-            train.targets,
-            front_ends(features, settings.warps),
-            augmenter,
-            self.config.dither,
-        )
-        of_dev = (dev.recordings, dev.targets, front_ends(features, None))
+        for_training: Callable[..., Examples] = Examples
+        for_dev = for_training
         if settings.everyday:
-            train_set: Examples = EverydayExamples(
-                *of_train, everyday=settings.everyday, surroundings=surroundings, is_training=True
-            )
-            dev_set: Examples = EverydayExamples(
-                *of_dev, everyday=settings.everyday, surroundings=surroundings, is_training=False
-            )
-        else:
-            train_set, dev_set = Examples(*of_train), Examples(*of_dev)
+            in_rooms = partial(EverydayExamples, everyday=settings.everyday, surroundings=augmenter.surroundings)
+            for_training, for_dev = partial(in_rooms, is_training=True), partial(in_rooms, is_training=False)
+        warps = front_ends(features, settings.warps)
+        train_set = for_training(train.recordings, train.targets, warps, augmenter, self.config.dither)
+        dev_set = for_dev(dev.recordings, dev.targets, front_ends(features, None))
         for examples in (train_set, dev_set):
             path = examples.recordings.data.path
             if not len(examples.usable):

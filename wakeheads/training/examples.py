@@ -41,9 +41,6 @@ class FeatureBatch(NamedTuple):
     targets: list[Any]
 
 
-Batch = FeatureBatch
-
-
 def front_ends(settings: FeatureSettings, family: WarpFamily | None) -> list[FrontEnd]:
     """One for each warp of a family, or the plain one."""
     return [FrontEnd(settings, [warp]) for warp in (warp_set(family, settings) if family else [None])]
@@ -171,3 +168,9 @@ def set_cmvn(cmvn: GlobalCmvn, examples: Examples) -> str:
     cmvn.mean.copy_(torch.from_numpy(mean))
     cmvn.istd.copy_(torch.from_numpy(variance**-0.5))
     return json.dumps({"mean_stat": sums.tolist(), "var_stat": squares.tolist(), "frame_num": frames})
+
+
+def format_cmvn(cmvn: GlobalCmvn) -> str:
+    """A global_cmvn file that gives these means and scales."""
+    mean, variance = cmvn.mean.double(), cmvn.istd.double() ** -2
+    return json.dumps({"mean_stat": mean.tolist(), "var_stat": (variance + mean**2).tolist(), "frame_num": 1})

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -32,6 +32,13 @@ BATCHES_AHEAD = 3
 Loss = Callable[[nn.Module, Any], Tensor]  # One loss for each example of a batch.
 
 
+class Result(NamedTuple):
+    """The trained model's file, when it is not a state dict named final.pt."""
+
+    name: str
+    write: Callable[[Path], None]
+
+
 @dataclass
 class Trainer:
     """`identity` stands for all else that the result depends on; a folder resumes only with the same."""
@@ -45,8 +52,10 @@ class Trainer:
     identity: Any
     processes: Processes
     workers: int = 0
+    result: Result | None = None
 
     def __post_init__(self) -> None:
+        self.final = self.folder / (self.result.name if self.result else FINAL)
         self.model.to(self.processes.device)
         self.optimizers = self.plan.optimizers(self.model)
         self.plateau = torch.optim.lr_scheduler.ReduceLROnPlateau(
@@ -60,7 +69,7 @@ class Trainer:
         self._resume()
 
     def run(self) -> None:
-        """Leaves the result in `model` and in the folder's final.pt."""
+        """Leaves the result in `model` and in the file `final`."""
         plan, wrapped = self.plan, self.processes.wrap(self.model)
         torch.set_num_threads(self.workers)
         with ThreadPoolExecutor(self.workers) as self._loaders:
@@ -79,9 +88,11 @@ class Trainer:
                     line = "epoch %d of %d: train loss %.4f, dev loss %.4f, %.0f times real time"
                     log.info(line, epoch + 1, plan.max_epoch, train_loss, self.dev_losses[-1], speed)
         if self.processes.is_main:
-            final = self._average()
-            save_torch_file(self.folder / FINAL, final)
-            self.model.load_state_dict(final)
+            self.model.load_state_dict(self._average())
+            if self.result:
+                self.result.write(self.final)
+            else:
+                save_torch_file(self.final, self._weights())
 
     def _epoch(self, number: int, is_training: bool) -> Epoch:
         return Epoch(
@@ -171,9 +182,9 @@ class Trainer:
                 optimizer.load_state_dict(state)
             self.plateau.load_state_dict(saved["plateau"])
             self.dev_losses = saved["dev_losses"]
-        elif (self.folder / FINAL).exists():
+        elif self.final.exists():
             cause = f"is a trained model, and without {RESUME} training would start anew and replace it"
-            raise InputError(f"{self.folder / FINAL}: {cause}; name a new folder")
+            raise InputError(f"{self.final}: {cause}; name a new folder")
 
     def _average(self) -> dict[str, Tensor]:
         if not self.plan.num_average:
@@ -197,13 +208,16 @@ def train_in_folder(
     identity: Any,
     gpu: int,
     workers: int,
-) -> None:
-    """Train or resume, alone or under torchrun. The folder gets `files` and final.pt."""
+    result: Result | None = None,
+) -> Path:
+    """Train or resume, alone or under torchrun. The folder gets `files` and the model, whose path is returned."""
     with join_processes(gpu) as processes, ExitStack() as stack:
         if processes.is_main:
-            stack.enter_context(open_work_folder(folder, "a training", [*files, FINAL, RESUME, EPOCHS]))
-        trainer = Trainer(model, loss, train, dev, plan, folder, identity, processes, workers)
+            names = [*files, result.name if result else FINAL, RESUME, EPOCHS]
+            stack.enter_context(open_work_folder(folder, "a training", names))
+        trainer = Trainer(model, loss, train, dev, plan, folder, identity, processes, workers, result)
         if processes.is_main:
             for name, text in files.items():
                 write_file(folder / name, text)
         trainer.run()
+    return trainer.final

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec import structs
 
 from wakeheads.errors import InputError, check_version
+from wakeheads.formats.code_identity import package_identity
 from wakeheads.formats.torch_files import load_torch_file, save_torch_file
 from wakeheads.formats.work_folder import file_state, fingerprint
 from wakeheads.training.batches import BatchSource
@@ -51,7 +52,8 @@ class ResumeFile:
         }
 
     def save(self, state: dict[str, Any]) -> None:
-        save_torch_file(self.path, {"format_version": FORMAT_VERSION, "made_from": self._made_from, **state})
+        origin = {"format_version": FORMAT_VERSION, "made_from": self._made_from, "code": package_identity()}
+        save_torch_file(self.path, origin | state)
 
     def load(self) -> dict[str, Any] | None:
         if not self.path.exists():
@@ -63,7 +65,7 @@ class ResumeFile:
         if saved["format_version"] == 1:
             if saved["fingerprint"] != self._version_1_fingerprint():
                 cause = "holds a training by wakeheads 0.1.0 with other data or settings, or defaults that have changed"
-                raise InputError(f"{folder}: {cause}; name a new folder, and go on from this one with --checkpoint")
+                raise InputError(f"{folder}: {cause}; finish it with 0.1.0, or name a new folder")
             saved["optimizers"] = [saved["optimizer"]]
         elif changed := [name for name, value in self._made_from.items() if saved["made_from"].get(name) != value]:
             cause = f"holds a training with other data or settings ({', '.join(changed)})"
@@ -83,3 +85,16 @@ class ResumeFile:
             states = [(u.key, u.txt, u.start, u.end, file_state(data.audio_path(u))) for u in data.utterances]
             lists.append(fingerprint(states, recordings.sizes.tolist()))
         return fingerprint(plan, lists, self.identity, self.processes)
+
+
+def refuse_finished_by_other_code(resume: Path, final: Path, epochs: int) -> None:
+    """After an edit of the loss, say, a rerun must not pass the old model off as its result.
+
+    A training with epochs still to run goes on, so that an upgrade does not cost days of work.
+    """
+    saved = load_torch_file(resume) if resume.exists() and final.exists() else None
+    if not isinstance(saved, dict) or "code" not in saved:
+        return
+    if len(saved["dev_losses"]) == epochs and saved["code"] != package_identity():
+        cause = "was trained before wakeheads or one of its libraries was changed"
+        raise InputError(f"{final}: {cause}; use it as it is, or name a new folder to train again")

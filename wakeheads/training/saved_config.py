@@ -15,6 +15,7 @@ def saved_config(config: Config, settings: TrainingSettings, outputs: int, cmvn_
     _complete_dataset(raw["dataset_conf"], config, settings)
     plan = settings.plan
     raw["training_config"] = raw.get("training_config", {}) | {"max_epoch": plan.max_epoch, "grad_clip": plan.grad_clip}
+    raw["training_config"].pop("min_steps", None)  # It is settled in max_epoch.
     model = raw["model"]
     model["input_dim"], model["output_dim"] = config.features.dim, outputs
     model["cmvn"] = {"cmvn_file": str(cmvn_file.resolve()), "norm_var": config.model.cmvn.norm_var}

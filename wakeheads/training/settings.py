@@ -1,14 +1,15 @@
 """What a wekws config, and the command line beside it, say about training."""
 
+import difflib
 import logging
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
-from msgspec import Struct, field, structs
+from msgspec import Meta, Struct, field, structs
 
-from wakeheads.backbones.config import Config
+from wakeheads.backbones.config import Config, DatasetConf
 from wakeheads.data.augment import Augmentation
 from wakeheads.errors import InputError
 from wakeheads.formats.documents import convert
@@ -21,7 +22,9 @@ log = logging.getLogger(__name__)
 WEKWS_PLAN = {"max_epoch": 100, "grad_clip": 50.0}  # What wekws takes when a config is silent.
 WEKWS_AUGMENTATION = {"spec_aug": True}
 WEKWS_AVERAGE, WEKWS_EPOCHS = 30, 80
+MAX_RAISED_EPOCHS = 50  # More passes over a tiny corpus would only take time.
 OUR_AUGMENTATION = ("speed_range", "snr_db", "gain_db", "lead_in_prob")
+SPELLING_LIKENESS = 0.88
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,11 @@ class _Dataset(Struct):
     cycle: int = 1
 
 
+class _OurTraining(Struct):
+    min_steps: Annotated[int, Meta(ge=0)] = 0
+    trained_layers: Positive | None = None
+
+
 class _Sections(Struct):
     dataset_conf: _Dataset
     optim: str = "adam"
@@ -66,22 +74,51 @@ class TrainingSettings:
     everyday: Everyday | None
     warps: WarpFamily | None
     longest_filler_seconds: float
+    trained_layers: int | None  # Of a layer file, counting from its output.
+    min_steps: int
 
     @classmethod
     def of(cls, config: Config, options: RunOptions) -> "TrainingSettings":
         sections = convert(config.raw, _Sections, config.path)
         dataset = sections.dataset_conf
+        _refuse_misspelt(config, sections)
+        ours = convert(sections.training_config, _OurTraining, config.path)
         if dataset.spec_sub or dataset.spec_trim or dataset.cycle != 1:
             raise InputError(f"{config.path}: spec_sub, spec_trim and cycle are not supported; remove them")
         if dataset.batch_conf.get("batch_type", "static") != "static":
             raise InputError(f"{config.path}: only a static batch_type is supported; give a batch_size")
+        if dataset.everyday_conf and config.criterion != "max_pooling":
+            raise InputError(f"{config.path}: everyday_conf is only for keywords; remove it")
         return cls(
             plan=_plan(config, sections, options),
             augmentation=_augmentation(config, options, is_everyday=dataset.everyday_conf is not None),
             everyday=dataset.everyday_conf,
             warps=dataset.vtl_warp,
             longest_filler_seconds=dataset.filter_conf.max_length * config.features.frame_shift / 1000,
+            trained_layers=ours.trained_layers,
+            min_steps=0 if options.max_epoch else ours.min_steps,
         )
+
+    def for_corpus(self, clips: int) -> "TrainingSettings":
+        """With more epochs, if those of so many clips would not make `min_steps`."""
+        needed = math.ceil(self.min_steps / math.ceil(clips / self.plan.batch_size))
+        epochs = max(self.plan.max_epoch, min(needed, MAX_RAISED_EPOCHS))
+        return replace(self, plan=structs.replace(self.plan, max_epoch=epochs))
+
+
+def _refuse_misspelt(config: Config, sections: _Sections) -> None:
+    """wekws's configs have entries that we have no use for, so only one that is nearly ours can be called wrong."""
+    dataset = config.raw["dataset_conf"]
+    for given, readers in (
+        (config.raw, [_Sections]),
+        (dataset, [_Dataset, DatasetConf, Augmentation]),
+        (sections.dataset_conf.batch_conf, [Plan]),
+        (sections.training_config, [Plan, _OurTraining]),
+    ):
+        known = [entry.name for reader in readers for entry in structs.fields(reader)]
+        for name in given.keys() - known:
+            if near := difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=SPELLING_LIKENESS):
+                raise InputError(f"{config.path}: {name} would be ignored; write {near[0]}, or remove it")
 
 
 def _plan(config: Config, sections: _Sections, options: RunOptions) -> Plan:

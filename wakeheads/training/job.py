@@ -1,1 +1,0 @@
-from wakeheads.training.examples import set_cmvn  # noqa: F401
