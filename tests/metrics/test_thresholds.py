@@ -37,6 +37,12 @@ def test_less_audio_gives_a_margin_and_a_wider_interval():
     assert short.threshold(50).high > 3 * long.threshold(50).high > 3 * 50
 
 
+def test_the_scale_of_a_heads_logits_does_not_matter():
+    logits = np.random.default_rng(0).normal(size=50)
+    wide, narrow = (pick_threshold(negatives(logits * scale, hours=2), 0.3).logit for scale in (5, 0.2))
+    assert wide / 5 == pytest.approx(narrow / 0.2, rel=1e-4)
+
+
 def test_logits_part_what_six_decimals_tie():
     trials = negatives(np.linspace(10, 16, 40), hours=2, positives=np.linspace(25, 30, 20))
     assert np.round(to_scores([16, 25]), 6).tolist() == [1, 1]

@@ -16,7 +16,8 @@ from wakeheads.metrics.trials import Trials
 
 FITTED_ALARMS = 8  # The tail is fitted to the highest alarms. More would overshoot where a head's logits level off.
 DEEPEST_ALARMS = 1024  # Thresholds that give more alarms than this on the negatives are not offered.
-PRIOR_SCALE, PRIOR_ALARMS = 1.0, 2  # A calibrated logit's odds fall by e with each unit; this counts as two alarms.
+PRIOR_SCALE, PRIOR_ALARMS = 1.0, 2  # A calibrated logit's odds fall by e with each unit; at most, this counts as two.
+TIED = 1e-3  # Logits that differ by less in all are as good as equal.
 LOWEST_RATE = 1e-4  # What a target of 0 FA/h stands for: about one alarm a year.
 Z_95 = 1.96
 
@@ -107,8 +108,11 @@ def estimate_tail(trials: Trials) -> Tail:
     # The highest alarms' mean excess over the lowest of them is the scale on which they thin out.
     fitted = min(FITTED_ALARMS, len(onsets))
     base = onsets[fitted - 1]
-    evidence = fitted - 1 + PRIOR_ALARMS
-    scale = ((onsets[:fitted] - base).sum() + PRIOR_ALARMS * PRIOR_SCALE) / evidence
+    excess = (onsets[:fitted] - base).sum()
+    # The prior fades as alarms come in, since only a logistic head's logits are on its scale. Ties show no scale.
+    supposed = PRIOR_ALARMS * (FITTED_ALARMS - fitted) / (FITTED_ALARMS - 1) if excess > TIED else PRIOR_ALARMS
+    evidence = fitted - 1 + supposed
+    scale = (excess + supposed * PRIOR_SCALE) / evidence
     scales_beyond = np.arange(0, 12, 2)
 
     # Under the base, the n-th highest onset gives n alarms. A few such counts are kept, from the most, without ties.
