@@ -29,6 +29,8 @@ def in_chunks(detector, samples, size):
 def encoder(keywords, seed, trunk_seed=0, settings=SETTINGS):
     def layer(random, operation, shape, source, **wiring):
         weight = random.normal(0, np.prod(shape[:-1]) ** -0.5, shape).astype(np.float32)
+        if random is trunk:  # As the shipped encoder's are, which has the engine read them as float16.
+            weight = weight.astype(np.float16).astype(np.float32)
         return Layer(operation, weight, np.zeros(shape[-1], np.float32), source, **wiring)
 
     trunk, own = np.random.default_rng(trunk_seed), np.random.default_rng(seed)

@@ -47,6 +47,13 @@ def test_candidates_follow_the_rules_however_the_audio_is_cut(tmp_path, verified
         assert sorted(candidates(detector, LONG_AUDIO, size)) == sorted(whole)
 
 
+def test_a_caller_may_reuse_its_buffer():
+    detector, buffer, found = Detector(detector_file()), np.zeros(1280, np.float32), []
+    for buffer[:] in standins.calls_of(LONG_AUDIO):
+        found += detector.candidates(buffer)
+    assert found and found == detector.new_stream().candidates(LONG_AUDIO)
+
+
 def test_the_offline_rules_are_the_live_ones():
     z = np.array([5, 5, 0, 1, 1, 0, 0, -1, 2, 3], np.float32)
     assert peak_frames(z, Peaks(gate=1, before=1, after=1)).tolist() == [0, 3, 9]

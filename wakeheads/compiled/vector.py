@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from wakeheads.compiled.jit import kernel
@@ -20,6 +21,7 @@ LANES = 16
 Vector = Any
 
 _FLOATS = ir.VectorType(ir.FloatType(), LANES)
+_HALVES = ir.VectorType(ir.HalfType(), LANES)
 _INT32 = ir.IntType(32)
 _INTS = ir.VectorType(_INT32, LANES)
 
@@ -64,11 +66,25 @@ def _holds(array: Any, dtype: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C" and array.dtype == dtype
 
 
+def can_load_halves() -> bool:
+    """Whether one instruction widens float16. Small x86 processors lack it, and the kernel would not link."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return not {"+f16c", "+neon"}.isdisjoint(features.split(","))
+
+
 @intrinsic
 def _load(_: Any, array: Any, index: Any) -> Any:
+    """An array of uint16 holds float16, for which Numba has no arrays."""
+
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.load(address(context, builder, signature, args, _FLOATS), align=4, typ=_FLOATS)
 
+    def emit_widened(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        halves = builder.load(address(context, builder, signature, args, _HALVES), align=2, typ=_HALVES)
+        return builder.fpext(halves, _FLOATS)
+
+    if _holds(array, types.uint16):
+        return _vector(array, types.intp), emit_widened
     return (_vector(array, types.intp), emit) if _holds(array, types.float32) else None
 
 

@@ -119,12 +119,18 @@ class _Verification:
         self._models = models
         self._allowances = {check.file: Allowance(models.sample_rate) for check in models.checks.values()}
         self._longest = max(check.verifier.excerpt for check in models.checks.values())
-        self._audio = np.zeros(self._longest, np.float32)
+        self._blocks = [np.zeros(self._longest, np.float32)]
+        self._first = -self._longest  # The sample at which the blocks begin.
         self._heard = 0
 
     def push(self, samples: np.ndarray, final: bool) -> list[Candidate]:
-        self._audio = np.concatenate([self._audio[-self._longest :], samples])
+        if self._heard - self._first > 2 * self._longest:  # Not at each call, to spare the copying.
+            self._blocks = [np.concatenate(self._blocks)[-self._longest :]]
+            self._first = self._heard - self._longest
+        self._blocks.append(samples.copy())
         self._heard += len(samples)
+        if not self.waiting:
+            return []
         ready = sorted(proposal for proposal in self.waiting if final or proposal.decided <= self._heard)
         self.waiting = [proposal for proposal in self.waiting if not final and proposal.decided > self._heard]
         by_end = groupby(ready, key=lambda proposal: proposal.decided)
@@ -146,8 +152,8 @@ class _Verification:
 
     def _excerpt(self, end: int, size: int) -> np.ndarray:
         """Zeros stand for whatever lies outside the stream."""
-        start = len(self._audio) + end - self._heard - size
-        heard = self._audio[start : start + size]
+        start = end - size - self._first
+        heard = np.concatenate(self._blocks)[start : start + size]
         return np.pad(heard, (0, size - len(heard)))
 
 

@@ -28,6 +28,7 @@ STEP_FIELDS = (
     "weight",
     "bias",
     "cache",
+    "fits_halves",
 )
 STEP = np.dtype([(field, np.int64) for field in STEP_FIELDS])
 
@@ -54,7 +55,7 @@ def _finish(step: Any, scratch: np.ndarray, at: int, sums: tuple[Vector, ...]) -
 
 
 @inline
-def _dense_pair(step: Any, parameters: np.ndarray, scratch: np.ndarray) -> None:
+def _dense_pair(step: Any, weights: np.ndarray, parameters: np.ndarray, scratch: np.ndarray) -> None:
     """Two rows, as a live stream brings, with three output vectors at a time. The sums are those of `_dense`."""
     stride, taps, inputs = step.source_width, step.taps, step.inputs
     panel_size = taps * inputs * LANES
@@ -69,9 +70,9 @@ def _dense_pair(step: Any, parameters: np.ndarray, scratch: np.ndarray) -> None:
             for i in range(inputs):
                 x0, x1 = splat(element(scratch, at + i)), splat(element(scratch, at + stride + i))
                 place = step.weight + (tap * inputs + i) * LANES
-                a = load(parameters, place + vectors[0] * panel_size)
-                b = load(parameters, place + vectors[1] * panel_size)
-                c = load(parameters, place + vectors[2] * panel_size)
+                a = load(weights, place + vectors[0] * panel_size)
+                b = load(weights, place + vectors[1] * panel_size)
+                c = load(weights, place + vectors[2] * panel_size)
                 a0, a1 = multiply_add(x0, a, a0), multiply_add(x1, a, a1)
                 b0, b1 = multiply_add(x0, b, b0), multiply_add(x1, b, b1)
                 c0, c1 = multiply_add(x0, c, c0), multiply_add(x1, c, c1)
@@ -149,10 +150,12 @@ def run_layers(
     scratch_size: int,
     outputs: int,
     has_recurrence: bool | None,
+    halves: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Logits and padded hidden states of clips with `counts` frames. The first continues from `cache`.
 
-    Where `has_recurrence` is None, the GRU is not even compiled.
+    Where `has_recurrence` is None, the GRU is not even compiled. `halves` is `parameters` as float16, for the steps
+    whose weights that leaves unchanged: two rows take as long as their weights take to fetch.
     """
     first, last = steps[0], steps[-1]
     logits = np.empty((len(features), outputs), np.float32)
@@ -181,7 +184,10 @@ def run_layers(
                 past = (step.taps - 1) * step.dilation * step.source_width
                 _copy(cache, step.cache, scratch, step.source - past, past)
                 if step.operation == Operation.DENSE.value and rows <= 2:
-                    _dense_pair(step, parameters, scratch)
+                    if halves is not None and step.fits_halves:
+                        _dense_pair(step, halves, parameters, scratch)
+                    else:
+                        _dense_pair(step, parameters, parameters, scratch)
                 elif step.operation == Operation.DENSE.value:
                     _dense(step, parameters, scratch, rows)
                 else:

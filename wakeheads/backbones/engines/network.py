@@ -7,7 +7,7 @@ import numpy as np
 from wakeheads.backbones.engines.kernels import STEP, STEP_FIELDS, TILE, run_layers
 from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.compiled.matmul import to_panels
-from wakeheads.compiled.vector import aligned_floats, pad_columns, padded
+from wakeheads.compiled.vector import aligned_floats, can_load_halves, pad_columns, padded
 
 # Weight decay leaves denormals in dead channels, and some processors take a hundred cycles for each.
 NEGLIGIBLE_WEIGHT = 1e-20
@@ -45,6 +45,7 @@ class Network:
                 "weight": used,
                 "bias": used + weight.size,
                 "cache": cached,
+                "fits_halves": layer.operation == Operation.DENSE and np.array_equal(_as_halves(weight), weight),
             }
             steps.append(tuple(step[field] for field in STEP_FIELDS))
             parts += [weight, bias]
@@ -54,7 +55,9 @@ class Network:
         parameters[np.abs(parameters) < NEGLIGIBLE_WEIGHT] = 0
         scratch_size = (max(slots) + 1) * slot_size
         has_recurrence = any(layer.operation == Operation.RECURRENT for layer in layers) or None
-        self._program = (np.array(steps, STEP), parameters, scratch_size, self.outputs, has_recurrence)
+        table = np.array(steps, STEP)
+        halves = _as_halves(parameters).view(np.uint16) if table["fits_halves"].any() and can_load_halves() else None
+        self._program = (table, parameters, scratch_size, self.outputs, has_recurrence, halves)
         self._cache_size = cached
 
     def new_cache(self) -> np.ndarray:
@@ -69,6 +72,13 @@ class Network:
         The first clip continues from `cache`, and the last leaves its state there.
         """
         return run_layers(features, counts, cache, *self._program)
+
+
+def _as_halves(values: np.ndarray) -> np.ndarray:
+    halves = aligned_floats(len(values) // 2).view(np.float16)
+    with np.errstate(over="ignore"):
+        halves[:] = values
+    return halves
 
 
 def _packed(layer: Layer) -> np.ndarray:
