@@ -8,5 +8,5 @@ pre_thresh: 0.001
 training: {epochs: 100, batch_size: 64}
 fa_target: 20
 note: >-
-  The speech is synthetic, in three voices that the backbone has heard.
+  the speech is synthetic, in three voices that the backbone has heard.
   This shows the idea; it says nothing about real speakers.

@@ -207,7 +207,7 @@ def test_table_2_from_a_corpus_laid_out_like_mobvoi(lists, tmp_path):
 
 def test_the_demo_is_short_and_its_backbone_errs(cli, tmp_path):
     printed = cli("demo", work_dir=tmp_path)
-    assert "The speech is synthetic" in printed and len(printed.splitlines()) < 25
+    assert "the speech is synthetic" in printed and len(printed.splitlines()) < 25
     assert all(5 < float(row["frr_percent"]) < 50 for row in rows_of(tmp_path) if row["name"] == "baseline")
     assert cli("demo", work_dir=tmp_path) == printed and "pools" not in cli.log
     shipped = [*(kit.ROOT / "wakeheads/demo_corpus").iterdir(), kit.ROOT / "checkpoints/demo/final.pt"]
