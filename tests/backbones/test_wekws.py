@@ -44,6 +44,7 @@ def assert_agrees(checkpoint, posteriors, hidden):
         np.testing.assert_allclose(found_hidden, hidden, rtol=0, atol=1e-3)
         if criterion == "ctc":
             found = softmax(backbone.logits(CLIP), axis=1)
+            assert np.ptp(posteriors, axis=0).max() > 0.5
     np.testing.assert_allclose(found, posteriors, rtol=0, atol=1e-4)
 
 

@@ -16,6 +16,7 @@ from wakeheads.backbones.probe import probe_signal
 STORED = Path(__file__).with_name("wekws_outputs.npz")
 CLIP = np.round(probe_signal(kit.RATE)[:11_000] * 32768).astype(np.int16)
 OUTPUTS = 3
+TOKEN_LOGIT_SPREAD = 3
 TOKENS = "<eps> -1\n<blk> 0\n你 1\n好 2\n"
 
 FBANK = {"feats_type": "fbank", "fbank_conf": {"num_mel_bins": 20}}
@@ -66,6 +67,7 @@ def run_wekws(config, samples, outputs):
     model = init_model(copy.deepcopy(config["model"]) | {"input_dim": features.shape[2], "output_dim": outputs})
     model.global_cmvn = GlobalCMVN(features[0].mean(0), 1 / features[0].std(0), True)
     cache = None if config["model"]["backbone"]["type"] == "gru" else torch.zeros(0, 0, 0)
+    criterion = config["training_config"].get("criterion", "max_pooling")
     seen = []
     last_layer = getattr(model.backbone, "out_linear2", model.classifier)
     last_layer.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0][0]))
@@ -75,9 +77,14 @@ def run_wekws(config, samples, outputs):
                 module.momentum = None  # One pass then sets its statistics, which keeps every layer alive.
                 module.weight.uniform_(0.5, 1)
                 module.bias.uniform_(-0.2, 0.2)
+            if isinstance(module, torch.nn.Linear) and config["model"]["backbone"]["type"] == "fsmn":
+                torch.nn.init.kaiming_normal_(module.weight)  # With torch's default, its outputs hardly vary.
         model.train()(features, cache)
+        if criterion == "ctc":  # Among thousands of equal tokens, any posterior would be within the tolerance.
+            spread = model.eval()(features, cache)[0][0].std(0).mean()
+            last_layer.linear.weight *= TOKEN_LOGIT_SPREAD / spread
         found = model.eval()(features, cache)[0][0]
-    if config["training_config"].get("criterion", "max_pooling") != "max_pooling":
+    if criterion != "max_pooling":
         found = found.softmax(-1)
     return model.state_dict(), found.numpy(), seen[-1].reshape(features.shape[1], -1).numpy()
 
