@@ -1,5 +1,6 @@
 """Whole experiments."""
 
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,14 +31,16 @@ def add_commands(commands: Any) -> None:
 
 def demo(arguments: Arguments) -> None:
     """Run a real sweep, offline, on a bundled checkpoint and synthetic speech."""
-    from wakeheads.bundled import bundled
-    from wakeheads.sweep.demo import demo_lists
-    from wakeheads.sweep.recipe import read_recipe
-    from wakeheads.sweep.results import short_table
-    from wakeheads.sweep.run import run_sweep
+    from wakeheads.sweep.rehearsal import rehearsal
 
-    recipe = read_recipe(bundled("recipes") / "demo.yaml")
-    run_sweep(recipe, arguments.work_dir, demo_lists)
+    with nullcontext() if arguments.work_dir.exists() else rehearsal():
+        from wakeheads.bundled import bundled
+        from wakeheads.sweep.demo import demo_lists
+        from wakeheads.sweep.recipe import read_recipe
+        from wakeheads.sweep.results import short_table
+        from wakeheads.sweep.run import run_sweep
+
+        run_sweep(read_recipe(bundled("recipes") / "demo.yaml"), arguments.work_dir, demo_lists)
     print(short_table(arguments.work_dir))
     print(f"Every table, the curves and the worst errors: {arguments.work_dir / 'report.html'}")
 

@@ -40,7 +40,7 @@ class _Cache(FunctionCache):
 def kernel(function: Function) -> Function:
     """Compile on first use, without fast-math, so that results never depend on how a loop is split."""
     function.__qualname__ += f"_{_SHARED_SOURCE:08x}"  # The cache file is named after it.
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    dispatcher = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
     with suppress(RuntimeError):  # No folder can be written, as in a read-only container: each run compiles.
         dispatcher._cache = _Cache(function)
     return cast(Function, dispatcher)
@@ -49,4 +49,4 @@ def kernel(function: Function) -> Function:
 def inline(function: Function) -> Function:
     """A helper that only kernels call. It may take and return vectors, and must not allocate."""
     options = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    return cast(Function, numba.njit(error_model="numpy", no_rewrites=True, **options)(function))
