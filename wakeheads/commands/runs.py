@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 import msgspec
 import numpy as np
 import torch
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 from torch import Tensor, nn
 
 from wakeheads.backbones.modules import GlobalCmvn
@@ -23,7 +23,7 @@ from wakeheads.parallel import progress
 from wakeheads.training.examples import Examples, FeatureBatch, front_ends, set_cmvn
 from wakeheads.training.loop import FINAL, RESUME, train_in_folder
 from wakeheads.training.plan import Plan
-from wakeheads.training.resume import refuse_finished_by_other_code
+from wakeheads.training.resume import refuse_finished_by_other_code, version_1_plan
 
 FORMAT_VERSION = 1
 DESCRIPTION = "classifier.json"
@@ -136,7 +136,9 @@ def train_classifier(
         return nn.functional.cross_entropy(logits, labels, reduction="none", label_smoothing=settings.label_smoothing)
 
     files = {DESCRIPTION: msgspec.json.encode(description).decode()}
-    train_in_folder(model, loss, train, dev, settings.plan, folder, files, (description, settings), gpu, data.workers)
+    # The loop compares the whole plan itself. In this form, version 1's trainings resume.
+    identity = (description, structs.asdict(settings) | {"plan": version_1_plan(settings.plan)})
+    train_in_folder(model, loss, train, dev, settings.plan, folder, files, identity, gpu, data.workers)
 
 
 def read_description(folder: Path) -> ClassifierFile:

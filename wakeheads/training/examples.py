@@ -101,8 +101,9 @@ class Examples:
 
         def part(first: int) -> tuple[list[Example], np.ndarray, np.ndarray]:
             random = np.random.default_rng([*seed, first])
-            examples = [self.hear(clip, random) for clip in clips[first : first + CLIPS_PER_TASK]]
-            features, counts = self._features(examples, front_end, random)
+            own = clips[first : first + CLIPS_PER_TASK]
+            examples = [self._dithered(self.hear(clip, random), random) for clip in own]
+            features, counts = front_end.batch([example.samples for example in examples])
             if self.augmenter and self.augmenter.settings.spec_aug:
                 by_frame = features.reshape(len(features), -1, self.settings.frame_dim)
                 for of_one_clip in np.split(by_frame, np.cumsum(counts)[:-1]):
@@ -110,7 +111,7 @@ class Examples:
             return examples, features, counts
 
         parts, features, counts = zip(*run(part, range(0, len(clips), CLIPS_PER_TASK)), strict=True)
-        examples = [example for own in parts for example in own]
+        examples = [example for of_one_part in parts for example in of_one_part]
         hop = self.settings.hop_samples * self.settings.frame_skip
         return FeatureBatch(
             features=torch.from_numpy(np.concatenate(features)).to(device),
@@ -136,14 +137,11 @@ class Examples:
         samples = self.frame(self.recordings[clip], None) if self.frame else self.recordings[clip]
         return Example(samples, self.target(clip), 0, len(samples))
 
-    def _features(self, examples: list[Example], front_end: FrontEnd, random: Random) -> tuple[np.ndarray, np.ndarray]:
-        shortest, waves = self.settings.samples_for(1), []
-        for example in examples:
-            samples = example.samples
-            if len(samples) < shortest:  # Sped up, a one-frame clip may have none.
-                samples = np.pad(samples, (0, shortest))
-            waves.append(dither(samples, self.dither, random))
-        return front_end.batch(waves)
+    def _dithered(self, example: Example, random: Random) -> Example:
+        samples, shortest = example.samples, self.settings.samples_for(1)
+        if len(samples) < shortest:  # Sped up, a one-frame clip may have none.
+            samples = np.pad(samples, (0, shortest))
+        return example._replace(samples=dither(samples, self.dither, random))
 
     def statistics(self) -> tuple[np.ndarray, np.ndarray, int]:
         """Sums of the features and of their squares, and the number of frames: a wekws global_cmvn."""
@@ -152,8 +150,8 @@ class Examples:
         sums, squares, frames = [], [], 0
         for first in range(0, len(clips), CLIPS_PER_TASK):
             random = np.random.default_rng(first)
-            examples = [self.typical(clip, random) for clip in clips[first : first + CLIPS_PER_TASK]]
-            features, _ = self._features(examples, front_end, random)
+            own = clips[first : first + CLIPS_PER_TASK]
+            features, _ = front_end.batch([self._dithered(self.typical(clip, random), random).samples for clip in own])
             sums.append(features.sum(axis=0, dtype=np.float64))
             squares.append(np.einsum("ij,ij->j", features, features, dtype=np.float64))
             frames += len(features)

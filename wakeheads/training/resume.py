@@ -28,6 +28,10 @@ VERSION_1_PLAN = (
 )
 
 
+def version_1_plan(plan: Plan) -> dict[str, Any]:
+    return {name: getattr(plan, name) for name in VERSION_1_PLAN}
+
+
 @dataclass
 class ResumeFile:
     """`identity` stands for all that the result depends on besides the plan, the data and the processes."""
@@ -76,7 +80,7 @@ class ResumeFile:
 
     def _version_1_fingerprint(self) -> str | None:
         """Version 1 knew the audio by its files' sizes and times, and had a shorter plan."""
-        plan = {name: getattr(self._fixed, name) for name in VERSION_1_PLAN}
+        plan = version_1_plan(self._fixed)
         if not (isinstance(self.train, Examples) and isinstance(self.dev, Examples) and Plan(**plan) == self._fixed):
             return None
         lists = []
