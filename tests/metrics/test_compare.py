@@ -78,6 +78,7 @@ def test_groups_share_one_threshold(cli, case):
     _, misses, alarms = re.split(
         "Misses by|False alarms by", cli("compare", path, case("b", missing(1)), by="room", **case.flags)
     )
+    assert cells(misses)["room"] == ["Positives", "a.score", "b"]
     assert cells(misses)["near"] == ["20", "2", "1"] and cells(alarms)["far"] == ["0.01", "1", "0"]
     assert "no row has the field `rom`" in cli.refuses("evaluate", score_file=path, by="rom", **case.flags)
 

@@ -14,7 +14,7 @@ from wakeheads.errors import InputError
 from wakeheads.metrics import Tail
 from wakeheads.sweep import results
 from wakeheads.sweep.recipe import Recipe
-from wakeheads.sweep.report import det, tables
+from wakeheads.sweep.report import det, sentences
 
 CHROMIUM = shutil.which("chromium")
 ODD = "a&<b>\"'%_é"  # Starts every key.
@@ -91,9 +91,14 @@ def work(tmp_path_factory, test_list):
     ],
 )
 def test_the_verdict_is_one_sentence(tmp_path, test_list, heads, said):
-    verdict = tables.verdict(findings_with(tmp_path, test_list, baseline=[9], **heads))
+    verdict = sentences.verdict(findings_with(tmp_path, test_list, baseline=[9], **heads))
     assert re.match(f"At 50 false alarms an hour over 0.022 hours of negatives, {said}", verdict), verdict
     assert ". " not in verdict
+
+
+def test_a_note_stands_once_for_all_keywords(tmp_path, test_list):
+    [note] = sentences.notes_on(findings_with(tmp_path, test_list, baseline=[9], v1=[1]))
+    assert note.startswith("too few negative hours to measure 50 FA/h") and note.endswith("(ONE, TWO)")
 
 
 def test_curves_pass_through_the_tables_points_and_are_pooled(tmp_path, test_list):
@@ -132,6 +137,7 @@ def test_latex_tables_have_rules_labels_captions_and_the_best_in_bold(work):
     labels = re.findall(r"\\label\{(.*?)\}", tex)
     assert labels[:2] == ["tab:toy-frr", "tab:toy-misses"] and len(set(labels)) == tex.count(r"\bottomrule")
     assert r"v1 & ce & \textbf{15.00 $\pm$ 7.07 (10.00)}" in tex and r"v3 & ce & 25.00 $\pm$" in tex
+    assert r"All keywords & near & 20 & 10 & \textbf{3.0} & 4.0" in tex
     caption = re.search(r"\\caption\{(.*)\}\\label", tex)[1]
     assert all(part in caption for part in ("50 false alarms an hour", "paper's operating point", "2 seeds", "bold"))
 
@@ -244,9 +250,10 @@ def test_a_clips_plot_has_times_and_plays_from_a_click(page):
     assert clip.locator("svg text").all_text_contents()[:4] == ["0 s", "0.5 s", "1 s", "1.5 s"]
     area = clip.locator(".area")
     width = area.bounding_box()["width"]
+    clip.locator("audio").evaluate("audio => { audio.onseeking = () => window.heardFrom = audio.currentTime; }")
     area.click(position={"x": 0.6 * width, "y": 20})
     page.wait_for_function("document.querySelector('audio').ended")
-    assert page.evaluate("document.querySelector('audio').played.start(0)") == pytest.approx(1.2, abs=0.02)
+    assert page.evaluate("window.heardFrom") == pytest.approx(1.2, abs=0.02)
     page.wait_for_function("document.querySelector('.playhead').getAttribute('transform') === 'translate(270)'")
 
 

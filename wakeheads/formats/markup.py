@@ -14,6 +14,7 @@ BOLD = "The best values are in bold"
 ROWS_IN_A_FLOAT = 30  # A longer table breaks across pages.
 HEADING_CHARACTERS = 14  # A longer heading takes more lines.
 LINE_CHARACTERS = {"small": 75, "footnotesize": 82, "scriptsize": 90}  # Digits across the text of LaTeX's article.
+BOLD_WIDTH = 1.15
 GAP_CHARACTERS = 1.5  # Between two columns.
 
 _LATEX = {character: f"\\{character}" for character in "&%$#_{}"} | {
@@ -115,13 +116,19 @@ def _heading_lines(heading: str) -> list[str]:
 
 
 def _widths(table: Table) -> list[float]:
-    """Of each column with its gap, in digits. Capitals are wider, and spaces and punctuation narrower."""
+    """Of each column with its gap, in digits."""
+    widths = [max(map(_width, _heading_lines(heading))) for heading in table.grid[0]]
+    for row, cells in enumerate(table.grid[1:], 1):
+        for column, cell in enumerate(cells):
+            weight = BOLD_WIDTH if (row, column) in table.best else 1
+            widths[column] = max(widths[column], weight * _width(cell))
+    return [width + GAP_CHARACTERS for width in widths]
 
-    def width(text: str) -> float:
-        return sum(1.5 if c.isupper() or c in "±%mw" else 0.7 if c in " .,()" else 1 for c in text)
 
-    columns = zip(*table.grid, strict=True)
-    return [max(map(width, [*_heading_lines(heading), *cells])) + GAP_CHARACTERS for heading, *cells in columns]
+def _width(text: str) -> float:
+    wide = sum(character.isupper() or character in "±%mw" for character in text)
+    narrow = sum(character in " .,()" for character in text)
+    return len(text) + 0.5 * wide - 0.3 * narrow
 
 
 def _column_parts(widths: Sequence[float], labels: int) -> list[list[int]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 FEWEST_MEASURABLE_ALARMS = 3  # No alarm in H hours only shows, at 95%, a rate under 3 / H.
+TIE_AT_ONE = "the threshold is in or above a tie at 1.000000, where six decimals cannot rank the scores"
 
 
 @dataclass(frozen=True)
@@ -68,5 +69,5 @@ def caveats(point: OperatingPoint, fa_per_hour: float) -> list[str]:
     if note := too_few_hours(fa_per_hour, point.hours):
         notes.append(note)
     if point.threshold >= 1:
-        notes.append("the threshold is in or above a tie at 1.000000, where six decimals cannot rank the scores")
+        notes.append(TIE_AT_ONE)
     return notes

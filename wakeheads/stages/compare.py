@@ -118,8 +118,10 @@ def compare(
 
     word = str(truth.keyword).strip("<>")
     tables = [_main_table(f"{word} at {fa_target:g} FA/h, at the tight point", systems)]
+    in_one_folder = len({file.path.parent for file in files}) == 1
+    headed = [(Path(name).name if in_one_folder else name, seeds) for name, seeds in systems]
     for field in fields:
-        by_field = [(name, [seed.groups[field] for seed in seeds]) for name, seeds in systems]
+        by_field = [(heading, [seed.groups[field] for seed in seeds]) for heading, seeds in headed]
         shared = f"by {field}, at each file's one threshold"
         tables.append(Table(f"Misses {shared}", side_by_side(field, by_field, "misses"), labels=1))
         tables.append(Table(f"False alarms {shared}", side_by_side(field, by_field, "alarms"), labels=1))
@@ -133,9 +135,12 @@ def _main_table(caption: str, systems: Sequence[tuple[str, Sequence[Assessment]]
     grid = [["Score file", "Misses", *HEADINGS, *(DEV_HEADINGS if baseline[0].in_use else ())]]
     for name, seeds in systems:
         misses = mean_and_std([seed.tight.misses for seed in seeds], digits=int(len(seeds) > 1))
-        row = [name, f"{misses}{' of ' if len(seeds) > 1 else '/'}{seeds[0].tight.positives}"]
+        out_of = " of " if len(seeds) > 1 else "/"
+        row = [name, f"{misses}{out_of}{seeds[0].tight.positives}"]
         row += statistics_cells(pooled([seeds]), None if seeds is baseline else pooled([baseline]))
-        grid.append(row + dev_cells(seeds) if seeds[0].in_use else row)
+        if seeds[0].in_use:
+            row += dev_cells(seeds)
+        grid.append(row)
     return Table(caption, grid, labels=1)
 
 

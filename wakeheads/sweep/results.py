@@ -20,7 +20,7 @@ from wakeheads.stages.clean_lists import removed_keys
 from wakeheads.stages.compare import Assessor, InUse
 from wakeheads.stages.evaluate import ScoredFile, Truth, written_threshold
 from wakeheads.sweep.recipe import Recipe
-from wakeheads.sweep.report import records, tables
+from wakeheads.sweep.report import records, sentences, tables
 from wakeheads.sweep.report.findings import BASELINE, FULL, Finding, Findings, Row, Scored
 
 __all__ = ["FULL", "REPORT_FILES", "Scored", "cleaning_levels", "output_files", "short_table", "write_results"]
@@ -59,7 +59,7 @@ def write_results(
     """Returns the tables as Markdown. `lists` has the test list at each cleaning level, the full one first."""
     findings = _evaluate(recipe, systems, lists, frame_seconds, workers)
     curves = _chosen_curves(findings, recipe.curves)
-    notes = [*notes, *tables.notes_on(findings)]
+    notes = [*notes, *sentences.notes_on(findings)]
     grids = [*tables.paper_tables(findings), *tables.statistics_tables(findings)]
     for field in recipe.fields:
         grids += tables.group_tables(findings, field)

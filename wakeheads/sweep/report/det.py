@@ -140,9 +140,9 @@ def plot_det(panels: Sequence[Panel], stem: Path) -> None:
             colour = curve.line.colour or "black"
             style = (0, curve.line.dashes)
             axes.step(curve.fa_per_hour, curve.frr, where="post", color=colour, ls=style, lw=1.5, label=curve.line.name)
-            for points, face in ((curve.tight_points, colour), (curve.paper_points, "none")):
+            for points, face, size in ((curve.tight_points, colour, 5), (curve.paper_points, "none", 9)):
                 for budget, frr in points:
-                    axes.plot(max(budget, panel.left), frr, "o", color=colour, mfc=face, ms=5, zorder=3)
+                    axes.plot(max(budget, panel.left), frr, "o", color=colour, mfc=face, ms=size, zorder=3)
         axes.set(xscale="log", xticks=panel.x_ticks, xlim=(panel.left, panel.right))
         axes.set(yticks=panel.y_ticks, ylim=(-0.02 * panel.top, 1.02 * panel.top))
         axes.xaxis.set(major_formatter=FuncFormatter(lambda x, _: f"{x:g}"), minor_locator=NullLocator())

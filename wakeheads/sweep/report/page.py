@@ -11,7 +11,7 @@ from wakeheads.data.lists import DataList
 from wakeheads.formats.atomic import write_file
 from wakeheads.metrics import OperatingPoint
 from wakeheads.stages.clean_lists import LEVELS
-from wakeheads.sweep.report import det, tables
+from wakeheads.sweep.report import det, sentences, tables
 from wakeheads.sweep.report.clips import Clip, describe_clips, worst
 from wakeheads.sweep.report.findings import FULL, Findings, Row
 
@@ -57,7 +57,7 @@ def write_report(
     )
     page = templates.get_template("report.html").render(
         title=title,
-        verdict=tables.verdict(findings),
+        verdict=sentences.verdict(findings),
         notes=notes,
         overview=tables.overview(findings),
         paper_tables=tables.paper_tables(findings),

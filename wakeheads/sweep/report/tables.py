@@ -1,4 +1,4 @@
-"""A sweep's figures for people to read: grids for Markdown, LaTeX and HTML, and the verdict."""
+"""A sweep's figures as grids, for Markdown, LaTeX and HTML."""
 
 from collections.abc import Sequence
 from statistics import fmean
@@ -8,13 +8,11 @@ import numpy as np
 
 from wakeheads.errors import some_of
 from wakeheads.formats.markup import Table
-from wakeheads.metrics import caveats
-from wakeheads.metrics.points import two_digits
 from wakeheads.stages.compare import DEV_HEADINGS, HEADINGS, dev_cells, mean_and_std, pooled, statistics_cells
 from wakeheads.stages.groups import ByGroup, added, side_by_side
 from wakeheads.sweep.report.findings import FULL, Findings, Row
+from wakeheads.sweep.report.sentences import alarms_an_hour
 
-SIGNIFICANT = 0.05
 TIGHT_POINT = "the tight point, which is the lowest threshold within the budget on the test set"
 
 TestSets = dict[str, tuple[list[str], str]]  # By heading: the keywords, and the cleaning level.
@@ -44,18 +42,15 @@ def _paper_table(findings: Findings, test_sets: TestSets, as_rate: bool) -> Tabl
                 paper = [unit * sum(keyword.paper.misses for keyword in seed) for seed in seeds]
                 tight = [unit * sum(keyword.tight.misses for keyword in seed) for seed in seeds]
                 digits = 2 if as_rate else int(len(seeds) > 1)
-                grid[-1].append(
-                    mean_and_std(paper, digits) + (f" ({fmean(tight):.{digits}f})" if tight != paper else "")
-                )
+                brackets = f" ({fmean(tight):.{digits}f})" if tight != paper else ""
+                grid[-1].append(mean_and_std(paper, digits) + brackets)
                 means[-1].append(fmean(paper))
-                has_brackets |= tight != paper
+                has_brackets |= bool(brackets)
         best |= _lowest(means, first_row, len(labels))
     what = "False-reject rate (FRR) in %" if as_rate else "Missed keyword clips"
     caption = f"{what} {_at_budgets(findings)}, at the paper's operating point on the test set{_seeds(findings, '±')}."
     if has_brackets:
-        caption += (
-            " In brackets: the mean at the tight point, the lowest threshold within the budget, where it differs."
-        )
+        caption += " In brackets, where it differs: the tight point, the lowest threshold within the budget."
     return Table(caption, grid, len(labels), "frr" if as_rate else "misses", best)
 
 
@@ -98,12 +93,15 @@ def group_tables(findings: Findings, field: str) -> list[Table]:
             for heading, words in findings.panels.items():
                 systems = [(findings.name(row), _groups(findings, row, words, budget, field)) for row in findings.rows]
                 headings, *rows = side_by_side(field, systems, errors)
-                grid = (grid or [["Keyword", *headings]]) + [[heading, *row] for row in rows]
+                if not grid:
+                    grid.append(["Keyword", *headings])
+                grid += [[heading, *row] for row in rows]
             caption = (
                 f"{title} by {field} at {budget:g} FA/h{_seeds(findings)}."
                 " All groups share one threshold: the tight point of the whole test set."
             )
-            tables.append(Table(caption, grid, 2, f"{errors}-by-{field}-{budget:g}"))
+            best = _lowest_in_rows(grid, first_column=3) if errors == "misses" else set()
+            tables.append(Table(caption, grid, 2, f"{errors}-by-{field}-{budget:g}", best))
     return tables
 
 
@@ -132,36 +130,6 @@ def overview(findings: Findings) -> Table:
     return Table(caption, grid, len(labels), "overview", best)
 
 
-def verdict(findings: Findings) -> str:
-    """The best head against the baseline, for all keywords together and the first budget."""
-    budget = findings.budgets[0]
-    misses = {row: pooled(findings.assessments(row, findings.words, budget)) for row in findings.rows}
-    baseline = misses.pop(findings.baseline)
-    hours = sorted(findings.seeds(findings.baseline, word)[0].trials.hours for word in findings.words)
-    span = " to ".join(dict.fromkeys(two_digits(value) for value in (hours[0], hours[-1])))
-    opening = f"At {_alarms_an_hour(f'{budget:g}')} over {span} hours of negatives,"
-    clips = f"of {len(baseline.missed)} keyword clips"
-    if not misses:
-        low, high = baseline.interval()
-        return f"{opening} the baseline misses {baseline.frr:.1%} {clips} (95% interval {low:.1%} to {high:.1%})."
-    row = min(misses, key=lambda row: misses[row].frr)
-    best = misses[row]
-    who = f"the best of {len(misses)} heads" if len(misses) > 1 else "the one head"
-    gain, p_value = baseline.frr - best.frr, best.p_value(baseline)
-    low, high = best.gain_interval(baseline)
-    if gain <= 0:
-        meaning = "so the baseline is not beaten"
-    else:
-        meaning = "which is more than chance" if p_value < SIGNIFICANT else "which could be chance"
-        if p_value < SIGNIFICANT <= p_value * len(misses):
-            meaning = "which could be chance among so many heads"
-    return (
-        f"{opening} {who}, {findings.name(row)}, misses {best.frr:.1%} {clips} where the baseline misses"
-        f" {baseline.frr:.1%}: a gain of {100 * gain:.1f} points (95% interval {100 * low:.1f} to {100 * high:.1f},"
-        f" p = {p_value:.2g}), {meaning}."
-    )
-
-
 def gate_table(findings: Findings) -> Table:
     """No head sees a keyword clip whose posterior stays under the gate."""
     grid = [["Keyword", "Gate", "Positives", "Never reach it", "Lowest possible FRR %"]]
@@ -172,27 +140,6 @@ def gate_table(findings: Findings) -> Table:
             lost = baseline.trials.missed(gate)
             grid.append([word, f"{gate:g}", str(len(lost)), str(lost.sum()), f"{100 * lost.mean():.2f}"])
     return Table("Keyword clips whose posterior never reaches the gate, so that no head sees them.", grid, 2, "gate")
-
-
-def notes_on(findings: Findings) -> list[str]:
-    """Each caveat once, with the keywords and heads that it concerns."""
-    concerned: dict[str, dict[str, set[str]]] = {}
-    for finding in findings.each:
-        for (_, budget), assessment in finding.assessments.items():
-            notes = caveats(assessment.paper, budget)
-            if assessment.in_use and assessment.in_use.picked.note:
-                notes.append(f"on dev, {assessment.in_use.picked.note}")
-            for note in notes:
-                heads = concerned.setdefault(note, {}).setdefault(finding.system.word, set())
-                heads.add(findings.name(finding.system.row))
-    notes = []
-    for note, by_word in concerned.items():
-        names = [
-            word if len(heads) == len(findings.rows) else f"{word}: {some_of(sorted(heads))}"
-            for word, heads in by_word.items()
-        ]
-        notes.append(f"{note} ({some_of(names, '; ')})")
-    return notes
 
 
 def _test_sets(findings: Findings, pool: bool) -> TestSets:
@@ -225,13 +172,14 @@ def _lowest(values: Sequence[Sequence[float]], first_row: int, first_column: int
     return {(first_row + row, first_column + column) for row, column in cells}
 
 
+def _lowest_in_rows(grid: Sequence[Sequence[str]], first_column: int) -> set[tuple[int, int]]:
+    values = np.array([row[first_column:] for row in grid[1:]], float)
+    return {(row, column) for column, row in _lowest(values.T.tolist(), first_column, 1)}
+
+
 def _at_budgets(findings: Findings) -> str:
     budget = f"{findings.budgets[0]:g}" if len(findings.budgets) == 1 else "fa_target"
-    return f"at {_alarms_an_hour(budget)} (FA/h)"
-
-
-def _alarms_an_hour(budget: str) -> str:
-    return f"{budget} false alarm{'' if budget == '1' else 's'} an hour"
+    return f"at {alarms_an_hour(budget)} (FA/h)"
 
 
 def _seeds(findings: Findings, spread: str = "") -> str:
