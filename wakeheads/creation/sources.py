@@ -18,7 +18,7 @@ from wakeheads.heads.verifier.whisper import RATE
 from wakeheads.parallel import progress
 from wakeheads.synthesis.script import Script
 from wakeheads.synthesis.similar import similar_phrases
-from wakeheads.synthesis.voices import Line, Voice, choose_voice, speak_all
+from wakeheads.synthesis.voices import Line, Voice, choose_voice, quick_voices, speak_all
 
 BOTH_FOLDS = -1
 LONGEST_TAKE_SECONDS = 3.0
@@ -45,7 +45,7 @@ class Material:
 def synthesise(material: Material, voices: Sequence[Voice], method: Method, seed: int, workers: int) -> None:
     phrase, random = material.phrase, np.random.default_rng(seed)
     script = Script([phrase], None, random)
-    quick = [voice for voice in voices if not voice.is_slow] or voices
+    quick = quick_voices(voices)
     planned: list[tuple[list[Take], str, Line]] = []
     for _ in range(method.takes):
         voice = choose_voice(voices, random, slow_share=0.4)

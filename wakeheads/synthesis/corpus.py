@@ -16,7 +16,7 @@ from wakeheads.errors import InputError
 from wakeheads.formats.atomic import atomic_folder
 from wakeheads.parallel import progress
 from wakeheads.synthesis.script import SPLIT_CYCLE, Script, as_spoken
-from wakeheads.synthesis.voices import RATE, Line, Voice, choose_voice, load_voices, speak_all
+from wakeheads.synthesis.voices import RATE, Line, Voice, choose_voice, load_voices, quick_voices, speak_all
 
 SENTENCES_PER_TAKE = 2
 CHANGES = Augmentation(
@@ -74,7 +74,7 @@ def _plan(script: Script, labels: Sequence[str], voices: Sequence[Voice], takes:
                 voice = choose_voice(voices, script.random)
                 planned.append(_Take(kind, number, own_label, _split_of(number), Line(voice, draw(phrase, voice))))
     for number in range(SENTENCES_PER_TAKE * takes):
-        voice, split = choose_voice(voices, script.random), _split_of(number)
+        voice, split = choose_voice(quick_voices(voices), script.random), _split_of(number)
         planned.append(_Take("speech", number, FILLER, split, Line(voice, script.sentence(voice, split))))
     return planned
 

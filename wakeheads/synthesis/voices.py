@@ -98,6 +98,11 @@ def load_voices(names: Sequence[str] | None, seed: int = 0) -> list[Voice]:
     return [Voice(path, seed) for name in names or DEFAULT_VOICES for path in _voice_files(name)]
 
 
+def quick_voices(voices: Sequence[Voice]) -> Sequence[Voice]:
+    """For the many lines that are not the phrase."""
+    return [voice for voice in voices if not voice.is_slow] or voices
+
+
 def choose_voice(voices: Sequence[Voice], random: np.random.Generator, slow_share: float = SLOW_VOICE_SHARE) -> Voice:
     shares = np.array([slow_share if voice.is_slow else 1 for voice in voices])
     return voices[random.choice(len(voices), p=shares / shares.sum())]
