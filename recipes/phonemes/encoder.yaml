@@ -15,4 +15,4 @@ model:
 optim: adamw
 optim_conf: {lr: 0.002, weight_decay: 0.0}
 # A block is three layers, and two more follow the last. So the last two blocks learn.
-training_config: {criterion: gtc, max_epoch: 4, grad_clip: 50, schedule: cosine, num_average: 0, trained_layers: 8}
+training_config: {criterion: gtc, max_epoch: 2, grad_clip: 50, schedule: cosine, num_average: 0, trained_layers: 8}
