@@ -60,7 +60,7 @@ class Outcome(NamedTuple):
     fa_per_hour: float
     misses: int
     positives: int
-    is_in_interval: float = np.nan
+    interval: tuple[float, float] | None = None
 
 
 def score_systems(checkpoint: Path, data: DataList, head_files: Sequence[Path]) -> list[System]:
@@ -113,7 +113,7 @@ def judge(system: System, split: Split, fa_target: float) -> dict[str, Outcome]:
         ORACLE: test.tight(fa_target),
     }
     outcomes = {rule: Outcome(point.fa_per_hour, point.misses, point.positives) for rule, point in points.items()}
-    outcomes[TAIL] = outcomes[TAIL]._replace(is_in_interval=picked.low <= points[TAIL].fa_per_hour <= picked.high)
+    outcomes[TAIL] = outcomes[TAIL]._replace(interval=(picked.low, picked.high))
     return outcomes
 
 
@@ -126,15 +126,20 @@ def table(caption: str, systems: Sequence[System], splits: Sequence[Split], fa_t
             for rule, outcome in judge(system, split, fa_target).items():
                 outcomes[system.name][rule].append(outcome)
                 together[rule].append(outcome)
-    grid = [["Detector", "Rule", "Median FA/h", "10% to 90%", "In the interval %", "FRR %"]]
+    grid = [["Detector", "Rule", "Median FA/h", "10% to 90%", "FRR %", "Under the interval %", "Over it %"]]
     for name, by_rule in (outcomes | {"all": together}).items():
-        for rule, own in by_rule.items():
-            rates, misses, positives, is_in_interval = np.array(own).T
-            low, median, high = np.quantile(rates, [0.1, 0.5, 0.9])
-            covered = f"{100 * is_in_interval.mean():.0f}" if rule == TAIL else ""
-            frr = 100 * misses.sum() / positives.sum()
-            grid.append([name, rule, f"{median:.2f}", f"{low:.2f} to {high:.2f}", covered, f"{frr:.1f}"])
+        grid += [[name, rule, *_cells(own)] for rule, own in by_rule.items()]
     return Table(caption, grid, labels=2)
+
+
+def _cells(outcomes: Sequence[Outcome]) -> list[str]:
+    rates, misses, positives, intervals = zip(*outcomes, strict=True)
+    low, median, high = np.quantile(rates, [0.1, 0.5, 0.9])
+    cells = [f"{median:.2f}", f"{low:.2f} to {high:.2f}", f"{100 * sum(misses) / sum(positives):.1f}"]
+    if None in intervals:
+        return [*cells, "", ""]
+    lows, highs = np.transpose(intervals)
+    return [*cells, f"{100 * np.mean(lows > rates):.0f}", f"{100 * np.mean(highs < rates):.0f}"]
 
 
 def main(words: Sequence[str] | None = None) -> None:

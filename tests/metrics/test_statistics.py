@@ -61,8 +61,15 @@ def test_one_speakers_clips_count_as_one_piece_of_evidence():
 
 def test_an_interval_is_no_narrower_than_the_exact_binomial_one():
     exact = stats.binomtest(1, 200).proportion_ci()
-    assert frr_interval(missing(1)) == (0, pytest.approx(exact.high))
+    low, high = frr_interval(missing(1))
+    assert low == 0 and exact.high - 1e-9 <= high < 1.1 * exact.high  # The resamples' variance is itself an estimate.
     assert frr_interval(missing(0)) == (0, pytest.approx(1 - 0.025 ** (1 / 200)))
+
+
+def test_clips_that_fail_together_count_as_one_in_the_interval():
+    speakers = [number // 10 for number in range(200)] + [None] * 50
+    _, high = frr_interval(missing(20), speakers=speakers)
+    assert high == pytest.approx(stats.binomtest(2, 20).proportion_ci().high, rel=0.1)
 
 
 def test_intervals_cover_and_the_test_keeps_its_level_and_has_power():

@@ -47,15 +47,18 @@ class Misses:
         return float(self.missed.mean())
 
     def interval(self) -> tuple[float, float]:
-        """95%: the percentile interval of the FRR, but no narrower than the exact binomial one.
+        """95%: the percentile interval of the FRR, but no narrower than an exact binomial one.
 
-        Resamples cannot show a miss that the sample lacks, so alone they are too sure of small counts.
+        Resamples cannot show a miss that the sample lacks, so alone they are too sure of small counts. The binomial
+        is of as many independent clips as would vary like the resamples, and of no more than there are.
         """
         from scipy.special import betaincinv
 
         low, high = self._percentiles(self.resampled)
-        misses = self.missed.sum()
-        hits = len(self.missed) - misses
+        clips, variance = float(len(self.missed)), self._rates(self.resampled).var()
+        if 0 < self.frr < 1 and variance:
+            clips = min(clips, self.frr * (1 - self.frr) / variance)
+        misses, hits = clips * self.frr, clips * (1 - self.frr)
         exact_low = betaincinv(misses, hits + 1, EACH_SIDE) if misses else 0
         exact_high = betaincinv(misses + 1, hits, 1 - EACH_SIDE) if hits else 1
         return float(min(low, exact_low)), float(max(high, exact_high))
@@ -76,9 +79,12 @@ class Misses:
         by_signs = 2 * bdtr(min(better, worse), better + worse, 0.5)
         return float(min(max(by_resampling, by_signs), 1))
 
-    def _percentiles(self, counts: np.ndarray) -> tuple[float, float]:
+    def _rates(self, counts: np.ndarray) -> np.ndarray:
         drawn = self.resampled_positives > 0
-        low, high = np.quantile(counts[drawn] / self.resampled_positives[drawn], [EACH_SIDE, 1 - EACH_SIDE])
+        return counts[drawn] / self.resampled_positives[drawn]
+
+    def _percentiles(self, counts: np.ndarray) -> tuple[float, float]:
+        low, high = np.quantile(self._rates(counts), [EACH_SIDE, 1 - EACH_SIDE])
         return float(low), float(high)
 
 

@@ -98,8 +98,10 @@ class ScoredFile:
             for reader in readers:
                 reader.add(lines)
         keyword = truths[0].keyword
+        if not words:
+            raise InputError(f"{self.path}: has no lines; score the list again")
         if not any(keyword.matches(word) for word in words):
-            cause = f"has no scores for {keyword}, but {some_of(sorted(words)) or 'no lines'}"
+            cause = f"has no scores for {keyword}, but for {some_of(sorted(words))}"
             raise InputError(f"{self.path}: {cause}; correct the keyword, or {NEED_DICTIONARY}")
         return [reader.finish() for reader in readers]
 
