@@ -30,7 +30,7 @@ bench: .venv-bench/installed
 # torchaudio's compiled parts do not load beside every torch. Its Kaldi features need none of them.
 .venv-bench/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/pip install -q -c constraints.txt -e . onnxruntime pymicro-wakeword pyopen-wakeword
+	.venv-bench/bin/pip install -q -c constraints.txt -e '.[serve,synth]' pymicro-wakeword pyopen-wakeword openwakeword==0.4.0
 	.venv-bench/bin/pip install -q --no-deps 'torchaudio==2.11.*'
 	rm -f .venv-bench/lib/*/site-packages/torchaudio/lib/*.so
 	touch $@

@@ -45,7 +45,7 @@ VARIANTS = {
     "no_verifier": Variant(verifier=False),
     "no_rooms": Variant(Method(mix=NO_ROOM)),
     "no_other_voices": Variant(Method(paces=(1, 1), pitches=(1, 1))),
-    "no_near_misses": Variant(Method(near_copies=0, spoiled_copies=0)),
+    "no_vetoes": Variant(Method(vetoes=0)),
     "one_window": Variant(Method(shifts=1)),
     "no_proposer_logit": Variant(Method(proposer_weight=0)),
 }

@@ -9,7 +9,7 @@ from wakeheads.backbones.engines.layers import Layer, Operation, Relu
 from wakeheads.formats.onnx_builder import Graph
 from wakeheads.frontend.settings import FeatureSettings
 from wakeheads.metrics import Tail
-from wakeheads.stream.contents import DetectorFile, KeywordHead, Peaks, VerifierHead
+from wakeheads.stream.contents import DetectorFile, KeywordHead, Peaks, VerifierHead, Veto
 from wakeheads.stream.models import Logits
 
 SETTINGS = FeatureSettings(num_mel_bins=48, left_context=5, frame_skip=4)
@@ -59,13 +59,15 @@ def detector_file(names=("a", "b"), seed=1, verified=True, quantile=0.9, trunk_s
     for column, name in enumerate(names):
         weights = random.normal(0, 0.1, (1 + 2 * (column % 2), PARTS))
         weights -= weights.mean(axis=1, keepdims=True)
+        vetoes = [Veto(own.tolist(), 0.1, stride=2) for own in np.random.default_rng(0).normal(0, 0.02, (2, 9))]
+        check = VerifierHead(weights.ravel().tolist(), -0.3 * gates[column], 0.3, vetoes=vetoes[: 2 * (column % 2)])
         heads.append(
             KeywordHead(
                 name=name,
                 keyword=f"<{name.upper()}>",
                 column=column,
                 proposer=Peaks(float(gates[column]), before=3, after=2),
-                verifier=VerifierHead(weights.ravel().tolist(), -0.3 * gates[column], 0.3) if verified else None,
+                verifier=check if verified else None,
                 threshold=0.0 if verified else float(gates[column]) + 0.1,
                 window_shift=25,
                 tail=TAIL,
@@ -100,7 +102,11 @@ def slow_candidates(file, samples):
             loudness = 100 * np.abs(padded[end : end + EXCERPT]).reshape(PARTS, -1).mean(axis=1)
             for _, number, t, value in (proposal for proposal in proposals if proposal[0] == end):
                 head = file.heads[number].verifier
-                best = max(loudness @ head.weight[at : at + PARTS] for at in range(0, len(head.weight), PARTS))
+                best = max(
+                    loudness @ weight
+                    + min([0, *(loudness[: PARTS - place * v.stride][-9:] @ v.weight + v.bias for v in head.vetoes)])
+                    for place, weight in enumerate(np.reshape(head.weight, (-1, PARTS)))
+                )
                 found.append((number, t, best + head.bias + head.proposer_weight * value))
     return sorted(found), runs
 

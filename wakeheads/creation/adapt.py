@@ -13,7 +13,8 @@ from scipy import optimize, special
 
 from wakeheads.creation.copies import Copy, heard
 from wakeheads.creation.finished import Finished, as_detector, keywords_of
-from wakeheads.creation.learner import END_FRAME, FRAME_SAMPLES, Heads, Learner, best_frames, windows_of
+from wakeheads.creation.heads import Heads
+from wakeheads.creation.learner import END_FRAME, FRAME_SAMPLES, Learner, best_frames, windows_of
 from wakeheads.creation.method import Method
 from wakeheads.creation.networks import FRAMES_PER_STEP
 from wakeheads.creation.pretrained import home, read_pretrained
@@ -134,8 +135,12 @@ class _Corrector:
         new = replace(heads, proposer=proposer)
         if heads.verifier:
             excerpts = learner.excerpts(copies, frames, heads.verifier.span)
-            bars = keyword.threshold - heads.proposer_weight * proposer(windows)
-            new = replace(new, verifier=_moved(heads.verifier, excerpts, signs, bars, keyword.keyword_means[1]))
+            mean, is_missed = keyword.keyword_means[1], signs > 0
+            new = replace(
+                new, vetoes=[_moved(veto, excerpts[is_missed], signs[is_missed], 0, mean) for veto in new.vetoes]
+            )
+            from_others = new.logits(proposer(windows), excerpts) - heads.verifier(excerpts)
+            new = replace(new, verifier=_moved(heads.verifier, excerpts, signs, keyword.threshold - from_others, mean))
 
         # The threshold follows the background's highest logits, so that its rate of false alarms holds.
         before, after = (learner.background_logits(version)[:TOP_ALARMS].mean() for version in (heads, new))

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from wakeheads.creation.copies import Take, heard, in_silence
-from wakeheads.creation.learner import Learner, Learnt
+from wakeheads.creation.heads import Learnt
+from wakeheads.creation.learner import Learner
 from wakeheads.creation.sources import BOTH_FOLDS, Material
 from wakeheads.data.conditions import Condition, Surroundings
 from wakeheads.data.sounds import power

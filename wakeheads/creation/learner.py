@@ -5,7 +5,7 @@ and every minute of background is new to one of them, which is what thresholds a
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -13,54 +13,21 @@ from scipy import ndimage
 
 from wakeheads.creation.background import STEP_SECONDS, Background, Hear
 from wakeheads.creation.copies import BEFORE_END, Copy
+from wakeheads.creation.heads import PEAK_AFTER, PEAK_BEFORE, REST_FRAMES, Heads, Learnt, mean_vetoes
 from wakeheads.creation.method import Method
 from wakeheads.creation.networks import FRAMES_PER_STEP, AlwaysOn
 from wakeheads.heads.verifier.excerpts import STEP_SAMPLES, excerpt_before
 from wakeheads.heads.verifier.steps_head import StepsHead, windows_at
+from wakeheads.heads.verifier.training import train_verifier
+from wakeheads.heads.verifier.vetoes import kinds_of, train_veto
 from wakeheads.metrics import Tail, Trials, estimate_tail
 from wakeheads.parallel import thread_map
 from wakeheads.stream.candidates import excerpt_end, peak_frames
-from wakeheads.stream.contents import Peaks
 
 FOLDS = (0, 1)
 FOLD_STEPS = 750  # The background changes fold every minute.
 FRAME_SAMPLES = STEP_SAMPLES // FRAMES_PER_STEP
 END_FRAME = BEFORE_END // FRAME_SAMPLES
-PEAK_BEFORE, PEAK_AFTER = 10, 2  # Frames that a candidate must top.
-REST_FRAMES = 25  # After an alarm.
-
-
-@dataclass(frozen=True)
-class Heads:
-    """A candidate is a peak of the proposer from `gate` up. With a verifier, its logit is a sum of both heads'."""
-
-    proposer: StepsHead
-    gate: float
-    verifier: StepsHead | None
-    proposer_weight: float
-
-    @property
-    def peaks(self) -> Peaks:
-        return Peaks(self.gate, before=PEAK_BEFORE, after=PEAK_AFTER)
-
-
-@dataclass(frozen=True)
-class Learnt:
-    """`without_fold` has the heads that heard neither takes nor background of each fold.
-
-    `keyword_means` has the keyword's mean window for each kind of head, whose logit `adapt` leaves as it is.
-    """
-
-    without_fold: Sequence[Heads]
-    tail: Tail
-    keyword_means: Sequence[np.ndarray]
-
-    @property
-    def heads(self) -> Heads:
-        first = self.without_fold[0]
-        verifiers = [heads.verifier for heads in self.without_fold if heads.verifier]
-        proposer = StepsHead.mean_of([heads.proposer for heads in self.without_fold])
-        return Heads(proposer, first.gate, StepsHead.mean_of(verifiers) if verifiers else None, first.proposer_weight)
 
 
 @dataclass
@@ -76,7 +43,9 @@ class Learner:
 
     def learn(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int) -> Learnt:
         method = self.method
-        proposers = list(thread_map(partial(self._proposer, positives, negatives, steps), FOLDS, self.workers))
+        proposers = list(
+            thread_map(partial(self._proposer, positives, negatives[:: method.near_stride], steps), FOLDS, self.workers)
+        )
         proposed = self._held_out(proposers, self.background.encoder)
         peaks = peaks_by_height(proposed)
         candidates = peaks[: max(round(method.candidates_per_hour * self.background.hours), 1)]
@@ -92,24 +61,32 @@ class Learner:
         keywords = self.excerpts(positives, frames, steps + method.shifts - 1)
         near = self.excerpts(negatives, best_frames(proposer, negatives), steps + method.shifts - 1)
         verifiers = [
-            self._verifier(keywords[_is_outside(positives, fold)], near[_is_outside(negatives, fold)], peaks, fold)
+            self._verifier(
+                keywords[_is_outside(positives, fold)],
+                near[_is_outside(negatives, fold)][:: method.near_stride],
+                peaks,
+                fold,
+            )
             for fold in FOLDS
         ]
-        verified = self._held_out(verifiers, self.background.whisper)
-        logits = verified[self._verified_step(candidates)] + method.proposer_weight * proposed[candidates]
-        heads = [Heads(p, gate, v, method.proposer_weight) for p, v in zip(proposers, verifiers, strict=True)]
-        means.append(StepsHead.mean_of(verifiers).best_windows(keywords).mean(axis=0))
-        return Learnt(heads, self._tail(candidates, logits), means)
+        verifier = StepsHead.mean_of(verifiers)
+        keyword_windows = verifier.best_windows(keywords)
+        vetoes = self._vetoes(verifier, keyword_windows, positives, near, negatives)
+        heads = [Heads(proposers[fold], gate, verifiers[fold], method.proposer_weight, vetoes[fold]) for fold in FOLDS]
+
+        # No veto has heard the background, so the finished ones can be judged on it.
+        judges = [replace(own, vetoes=mean_vetoes(heads)) for own in heads]
+        stretches = self._background_stretches(candidates, verifier.span)
+        logits = np.choose(self._folds[candidates], [own.logits(proposed[candidates], stretches) for own in judges])
+        return Learnt(heads, self._tail(candidates, logits), [*means, keyword_windows.mean(axis=0)])
 
     def background_logits(self, heads: Heads) -> np.ndarray:
         """Of its candidates, highest first."""
         proposed = heads.proposer.along(self.background.encoder)
         peaks = peaks_by_height(proposed)
         candidates = peaks[: max(np.count_nonzero(proposed[peaks] >= heads.gate), 1)]
-        logits = heads.proposer_weight * proposed[candidates]
-        if heads.verifier:
-            logits += heads.verifier.along(self.background.whisper)[self._verified_step(candidates)]
-        return np.sort(logits)[::-1]
+        stretches = self._background_stretches(candidates, heads.verifier.span if heads.verifier else 0)
+        return np.sort(heads.logits(proposed[candidates], stretches))[::-1]
 
     def best_logit(self, heads: Heads, states: np.ndarray, samples: np.ndarray) -> float:
         return float(self.candidates(heads, states, samples)[1].max(initial=-np.inf))
@@ -118,10 +95,9 @@ class Learner:
         """A clip's frames and logits, as the live detector would find them."""
         proposed = heads.proposer.along(states, FRAMES_PER_STEP)
         frames = peak_frames(proposed, heads.peaks)
-        logits = heads.proposer_weight * proposed[frames]
-        if heads.verifier and len(frames):
-            logits += heads.verifier(np.stack([self._verify(samples, frame) for frame in frames]))
-        return frames, logits
+        if not heads.verifier or not len(frames):
+            return frames, proposed[frames]
+        return frames, heads.logits(proposed[frames], np.stack([self._verify(samples, frame) for frame in frames]))
 
     def _proposer(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int, left_out: int) -> StepsHead:
         """A keyword counts as its best window near its end, and anything else as its best window."""
@@ -140,13 +116,40 @@ class Learner:
 
     def _verifier(self, keywords: np.ndarray, near: np.ndarray, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
         """It learns on the excerpts that the proposer would send, and on the background that is hard for either."""
-        head, whisper = StepsHead.template(keywords, self.method.shifts), self.background.whisper
+        method, whisper = self.method, self.background.whisper
         mined = self._verified_step(self._hardest(proposer_peaks, left_out))
-        for _ in range(self.method.verifier_rounds):
+
+        def negatives_for(head: StepsHead) -> np.ndarray:
+            nonlocal mined
             mined = np.union1d(mined, self._hardest(peaks_by_height(head.along(whisper)), left_out))
-            others = np.concatenate([near, windows_at(whisper, mined, head.span)])
-            head = head.refitted(keywords, others, self.method.verifier_decay)
-        return head
+            return np.concatenate([near, windows_at(whisper, mined, head.span)])
+
+        return train_verifier(keywords, negatives_for, method.shifts, method.verifier_rounds, method.verifier_decay)
+
+    def _vetoes(
+        self,
+        verifier: StepsHead,
+        keyword_windows: np.ndarray,
+        positives: Sequence[Copy],
+        near: np.ndarray,
+        negatives: Sequence[Copy],
+    ) -> list[list[StepsHead]]:
+        """For each fold, one against each kind of the near misses that the verifier rates highest."""
+        method = self.method
+        hardest = np.argsort(-verifier(near), kind="stable")[: round(len(near) * method.vetoed_share)]
+        windows = verifier.best_windows(near[hardest])
+        kinds = kinds_of(windows, keyword_windows, verifier, method.vetoes)
+
+        def train(left_out: int) -> list[StepsHead]:
+            keywords = keyword_windows[_is_outside(positives, left_out)]
+            is_heard = _is_outside(negatives, left_out)[hardest]
+            settings = (method.shifts, method.veto_decay, method.veto_strength)
+            return [train_veto(keywords, windows[kind & is_heard], *settings) for kind in kinds]
+
+        return list(thread_map(train, FOLDS, self.workers))
+
+    def _background_stretches(self, candidates: np.ndarray, span: int) -> np.ndarray:
+        return windows_at(self.background.whisper, self._verified_step(candidates), span)
 
     def excerpts(self, copies: Sequence[Copy], frames: np.ndarray, steps: int) -> np.ndarray:
         """The last steps of what the verifier makes of each copy, for a candidate near its frame."""

@@ -8,7 +8,8 @@ import numpy as np
 from wakeheads.creation.background import STEP_SECONDS, Background, hear_background
 from wakeheads.creation.examples import Copier
 from wakeheads.creation.forecast import Forecast, Forecaster
-from wakeheads.creation.learner import Learner, Learnt
+from wakeheads.creation.heads import Learnt
+from wakeheads.creation.learner import Learner
 from wakeheads.creation.method import Method
 from wakeheads.creation.pretrained import Pretrained, home
 from wakeheads.creation.sources import Material

@@ -12,7 +12,7 @@ from wakeheads.data.audio import read_recording
 from wakeheads.data.conditions import Scene
 from wakeheads.data.folders import audio_files
 from wakeheads.data.keywords import canonical
-from wakeheads.data.takes import cut_takes
+from wakeheads.data.takes import cut_takes, word_of
 from wakeheads.errors import InputError
 from wakeheads.heads.verifier.whisper import RATE
 from wakeheads.parallel import progress
@@ -22,7 +22,7 @@ from wakeheads.synthesis.voices import Line, Voice, choose_voice, quick_voices, 
 
 BOTH_FOLDS = -1
 LONGEST_TAKE_SECONDS = 3.0
-TAKE_MARGIN_SECONDS = 0.06
+TAKE_MARGIN = RATE // 20
 TOO_ALIKE = 1  # Accents differ by a sound too, so a head must not be taught such a difference.
 
 
@@ -50,9 +50,10 @@ def synthesise(material: Material, voices: Sequence[Voice], method: Method, seed
     for _ in range(method.takes):
         voice = choose_voice(voices, random, slow_share=0.4)
         planned.append((material.synthetic, phrase, Line(voice, script.keyword(phrase, voice))))
-    for _ in range(method.near_misses):
-        voice = choose_voice(quick, random)
-        planned.append((material.near, "", Line(voice, script.near_miss(phrase, voice))))
+    for draw, count in ((script.near_miss, method.near_misses), (script.altered, method.altered_phrases)):
+        for _ in range(count):
+            voice = choose_voice(quick, random)
+            planned.append((material.near, "", Line(voice, draw(phrase, voice))))
     if quick[0].is_english:
         for text, distance in similar_phrases(phrase, quick[0], method.similar_phrases):
             voice = choose_voice(quick, random)
@@ -92,13 +93,15 @@ def read_takes(files: Iterable[Path]) -> list[Take]:
     found = []
     for file in files:
         samples = read_recording(file, RATE)
-        spans = cut_takes(samples, RATE, margin=TAKE_MARGIN_SECONDS)
+        spans = cut_takes(samples, RATE)
         if not spans:
             raise InputError(f"{file}: no speech stands out in it; record it again, or leave it out")
-        for start, end in spans:
+        for first, last in spans:
+            start, end = (first + place for place in word_of(samples[first:last], RATE))
             if end - start > LONGEST_TAKE_SECONDS * RATE:
                 cause = f"the sound from {start / RATE:.1f} to {end / RATE:.1f} s is too long to be one take"
                 raise InputError(f"{file}: {cause}; say only the phrase, and pause for a second between takes")
-            found.append(faded(samples[start:end]) / np.abs(samples[start:end]).max())
+            take = samples[max(start - TAKE_MARGIN, 0) : end + TAKE_MARGIN]
+            found.append(faded(take) / np.abs(take).max())
     folds = [BOTH_FOLDS] if len(found) == 1 else [number % 2 for number in range(len(found))]
     return [Take(samples, fold=fold) for samples, fold in zip(found, folds, strict=True)]

@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 import numpy as np
 import soxr
-from scipy import signal
 
 from wakeheads.data import sounds
 from wakeheads.data.sounds import Random, excerpt, power
@@ -127,6 +126,8 @@ class Surroundings:
 
     def microphone(self, scene: Scene, random: Random) -> Scene:
         """A random tilt and resonance."""
+        from scipy import signal  # It takes a second to import, and few conditions need it.
+
         zeros = np.convolve([1, random.uniform(-0.8, 0.6)], _resonance(random))
         coloured = signal.lfilter(zeros.astype(np.float32), _resonance(random).astype(np.float32), scene.samples)
         return scene.with_samples(coloured * (power(scene.samples) / power(coloured)) ** 0.5)
@@ -289,6 +290,8 @@ def change_pace(samples: np.ndarray, rate: int, factor: float) -> np.ndarray:
 
 def reverberate(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
     """Keeps the clip's length, timing and power."""
+    from scipy import signal
+
     if not len(samples) or not len(response):
         return samples
     delay = int(np.abs(response).argmax())

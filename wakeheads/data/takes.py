@@ -13,6 +13,7 @@ SMOOTHING_HOPS = 5
 
 MIN_CONTRAST_DB = 6  # Less than this between the room and the loudest sound is no speech.
 SPEECH_RANGE_DB = 30  # Sound this far under the takes is breath, echo or the room.
+LOUD_RANGE_DB, LONGEST_SOFT = 16, 25  # A word's vowels, and the hops of soft sound that may lie beyond them.
 TAKE_RANGE_DB = 15  # How much softer than the louder takes one may be.
 SHORTEST_SOUND, SHORTEST_TAKE, LONGEST_TAKE = 8, 20, 400  # In hops. A click is shorter than the first.
 ALWAYS_INSIDE, NEVER_INSIDE = 25, 80  # In hops: the pauses between these may or may not part two takes.
@@ -55,13 +56,25 @@ def cut_takes(samples: np.ndarray, rate: int, margin: float = 0.5) -> list[Span]
     ]
 
 
-def _levels(samples: np.ndarray, rate: int, hop: int) -> np.ndarray:
-    """Each hop's power in the voice's band, in dB. Exact silence is minus infinity."""
+def word_of(samples: np.ndarray, rate: int) -> Span:
+    """Where one take is said: its loud part, and the soft sounds that join on to it, such as a last s."""
+    hop = round(HOP_SECONDS * rate)
+    levels = _levels(samples, rate, hop, (VOICE_HZ[0], rate // 2))
+    loud = np.flatnonzero(levels >= levels.max() - LOUD_RANGE_DB)
+    around = np.concatenate([levels[: loud[0]], levels[loud[-1] :]])
+    is_soft = levels < max(levels.max() - SPEECH_RANGE_DB, np.median(around) + MIN_CONTRAST_DB)
+    before = np.append(is_soft[: loud[0]][::-1][:LONGEST_SOFT], True).argmax()
+    after = np.append(is_soft[loud[-1] + 1 :][:LONGEST_SOFT], True).argmax()
+    return int(loud[0] - before) * hop, int(loud[-1] + after + 2) * hop
+
+
+def _levels(samples: np.ndarray, rate: int, hop: int, hertz: tuple[int, int] = VOICE_HZ) -> np.ndarray:
+    """Each hop's power in that band, in dB. Exact silence is minus infinity."""
     if len(samples) < (SMOOTHING_HOPS + 2) * hop:
         return np.zeros(0)
     frames = np.lib.stride_tricks.sliding_window_view(samples, 2 * hop)[::hop]
     window = np.hanning(2 * hop).astype(np.float32)
-    band = slice(*np.searchsorted(np.fft.rfftfreq(2 * hop, 1 / rate), VOICE_HZ))
+    band = slice(*np.searchsorted(np.fft.rfftfreq(2 * hop, 1 / rate), hertz))
     powers = []
     for start in range(0, len(frames), HOPS_PER_BLOCK):
         spectra = np.fft.rfft(frames[start : start + HOPS_PER_BLOCK] * window)[:, band]

@@ -141,13 +141,13 @@ class _Verification:
         allowed = {file for file in {checks[p.head].file for p in proposals} if self._allowances[file].take(end)}
         outputs: dict[Verifier, np.ndarray] = {}
         for proposal in proposals:
-            file, verifier, weights = checks[proposal.head]
+            file, verifier, weights, biases = checks[proposal.head]
             head = self._models.heads[proposal.head].verifier
             if head and file in allowed:
                 if verifier not in outputs:
                     outputs[verifier] = verifier(self._excerpt(end, verifier.excerpt))
-                best = (weights * outputs[verifier]).sum(axis=1).max()
-                logit = best + head.bias + head.proposer_weight * proposal.logit
+                sums = (weights * outputs[verifier]).sum(axis=2) + biases
+                logit = sums.min(axis=1).max() + head.proposer_weight * proposal.logit
                 yield proposal._replace(logit=float(np.float32(logit)))
 
     def _excerpt(self, end: int, size: int) -> np.ndarray:

@@ -61,17 +61,40 @@ class Windows(Struct, frozen=True, tag="windows", dict=True):
         return Linear(weight, self.bias, mu, sd)
 
 
+class Veto(Struct, frozen=True):
+    """Lowers a logit by as much as weight · window + bias lies under 0.
+
+    For the word's place n, the window is the verifier's values that end `n * stride` before their end.
+    """
+
+    weight: list[float]
+    bias: float
+    stride: Annotated[int, Meta(ge=0)]
+
+
 class VerifierHead(Struct, frozen=True):
     """logit = weight · the verifier's flattened output + bias + proposer_weight * the proposer's logit.
 
     `weight` may hold several such vectors end to end, as for a word at several places, and the highest product counts.
-    A proposal whose logit is under `gate` is dropped unverified.
+    At each place, the strongest of the `vetoes` is added first. A proposal whose logit is under `gate` is dropped
+    unverified.
     """
 
     weight: list[float]
     bias: float
     proposer_weight: float = 0.0
     gate: float = -NEVER
+    vetoes: list[Veto] = []
+
+    def as_arrays(self, size: int) -> tuple[np.ndarray, np.ndarray]:
+        """(places, 1 + vetoes, size) weights and (1 + vetoes,) biases. Each place's lowest sum counts."""
+        unvetoed = np.array(self.weight, np.float32).reshape(-1, 1, size)
+        weights = unvetoed.repeat(1 + len(self.vetoes), axis=1)
+        for place in range(len(weights)):
+            for number, veto in enumerate(self.vetoes, start=1):
+                end = size - place * veto.stride
+                weights[place, number, end - len(veto.weight) : end] += veto.weight
+        return weights, self.bias + np.array([0, *(veto.bias for veto in self.vetoes)], np.float32)
 
 
 class KeywordHead(Struct, frozen=True, kw_only=True):

@@ -185,5 +185,7 @@ def _check_heads(file: DetectorFile, verifier: onnx.GraphProto | None) -> None:
 
 
 def _fits_verifier(head: VerifierHead, verifier: onnx.GraphProto) -> bool:
-    vectors, spare = divmod(len(head.weight), math.prod(shape_of(verifier.output[0])))
-    return vectors > 0 and not spare
+    size = math.prod(shape_of(verifier.output[0]))
+    places, spare = divmod(len(head.weight), size)
+    vetoes_fit = all(len(veto.weight) + (places - 1) * veto.stride <= size for veto in head.vetoes)
+    return places > 0 and not spare and vetoes_fit

@@ -41,11 +41,12 @@ class Encoder(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What verifies a head: its file's number, that file's verifier, and its own (vectors, verifier.size) weights."""
+    """What verifies a head: its file's number, that file's verifier, and `VerifierHead.as_arrays`."""
 
     file: int
     verifier: Verifier
     weights: np.ndarray
+    biases: np.ndarray
 
 
 class Models:
@@ -81,8 +82,7 @@ class Models:
             encoder.columns[len(self.heads)] = first_column + head.column
             if head.verifier and file.verifier:
                 verifier = self._verifier(path, file.verifier)
-                weights = np.asarray(head.verifier.weight, np.float32).reshape(-1, verifier.size)
-                self.checks[len(self.heads)] = Check(number, verifier, weights)
+                self.checks[len(self.heads)] = Check(number, verifier, *head.verifier.as_arrays(verifier.size))
             self.heads.append(head)
 
     def _verifier(self, path: Path, model: bytes) -> Verifier:

@@ -10,6 +10,7 @@ from wakeheads.synthesis.voices import Phonemes
 
 STRESS = "\N{MODIFIER LETTER VERTICAL LINE}"
 STRESSES = (STRESS, "\N{MODIFIER LETTER LOW VERTICAL LINE}")
+VOWELS = "aeiouyæøœɐɑɒɔɘəɚɛɜɝɤɨɪɯɵʉʊʌʏᵻ"  # noqa: RUF001
 
 
 def sounds(phonemes: Sequence[str]) -> list[Phonemes]:
@@ -57,6 +58,22 @@ def near_miss(phrase: Sequence[str], other_word: Sequence[str], random: np.rando
     rhyme = _spaced([_rhyme(word, other_word) for word in own_words])
     choices = (rhyme, start, end, completed, completed, (*other_word, *joint, *end))
     return choices[random.integers(len(choices))]
+
+
+def altered(phrase: Sequence[str], other_speech: Sequence[str], random: np.random.Generator) -> Phonemes:
+    """The phrase with two neighbouring sounds changed: a vowel for a vowel, and a consonant for a consonant."""
+    places = [place for place, phoneme in enumerate(phrase) if _is_letter(phoneme)]
+    first = random.integers(max(len(places) - 1, 1))
+    changed = list(phrase)
+    for place in places[first : first + 2]:
+        own = phrase[place]
+        others = [other for other in letters(other_speech) if other != own and _is_vowel(other) == _is_vowel(own)]
+        changed[place] = others[random.integers(len(others))] if others else own
+    return tuple(changed)
+
+
+def _is_vowel(phoneme: str) -> bool:
+    return phoneme[0] in VOWELS
 
 
 def _rhyme(word: Phonemes, other_word: Sequence[str]) -> Phonemes:

@@ -9,7 +9,7 @@ import numpy as np
 from wakeheads.data.keywords import FILLER, canonical
 from wakeheads.errors import InputError
 from wakeheads.formats.text import read_lines
-from wakeheads.synthesis.near_misses import contains, near_miss, sounds, words
+from wakeheads.synthesis.near_misses import altered, contains, near_miss, sounds, words
 from wakeheads.synthesis.sentences import random_sentence
 from wakeheads.synthesis.voices import CannotSay, Phonemes, Voice
 
@@ -72,6 +72,9 @@ class Script:
             return near_miss(voice.phonemes(phrase), others[self.random.integers(len(others))], self.random)
 
         return self._negative(voice, draw)
+
+    def altered(self, phrase: str, voice: Voice) -> Phonemes:
+        return self._negative(voice, lambda: altered(voice.phonemes(phrase), voice.phonemes(self._text()), self.random))
 
     def sentence(self, voice: Voice, split: str) -> Phonemes:
         def draw() -> Phonemes:

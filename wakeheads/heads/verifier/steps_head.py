@@ -44,14 +44,15 @@ class StepsHead:
 
     def __call__(self, stretches: np.ndarray) -> np.ndarray:
         """The logits of (n, span or more, width) stretches, by their last steps."""
-        return self._by_shift(stretches).max(axis=1)
+        return self.by_shift(stretches).max(axis=1)
 
     def best_windows(self, stretches: np.ndarray) -> np.ndarray:
         """(n, steps, width): the window of each stretch that gives its logit."""
-        ends = stretches.shape[1] - self._by_shift(stretches).argmax(axis=1)
+        ends = stretches.shape[1] - self.by_shift(stretches).argmax(axis=1)
         return stretches[np.arange(len(stretches))[:, None], ends[:, None] + np.arange(-self.steps, 0)]
 
-    def _by_shift(self, stretches: np.ndarray) -> np.ndarray:
+    def by_shift(self, stretches: np.ndarray) -> np.ndarray:
+        """(n, shifts) logits."""
         ends = (stretches.shape[1] - shift for shift in range(self.shifts))
         sums = [np.einsum("nsw,sw->n", stretches[:, end - self.steps : end], self.weight) for end in ends]
         return np.stack(sums, axis=1) + np.float32(self.bias)

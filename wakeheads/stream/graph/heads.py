@@ -151,15 +151,15 @@ def add_verification(
     is_wanted = graph.any(op("Concat", *asking.values(), axis=0))
     runs = op("And", is_wanted, op("LessOrEqual", debt, (BURST - 1) * cost))
     graph.carry("verifier_debt", op("Add", debt, op("Mul", graph.floats(runs), cost)))
-    embedding = op("Reshape", _only_if(graph, runs, verifier, audio), [1, -1])
+    embedding = op("Reshape", _only_if(graph, runs, verifier, audio), [-1, 1])
 
     verified = list(proposals)
     for index, asks in asking.items():
         head = heads[index].verifier
         assert head is not None
-        weights = np.array(head.weight, np.float32).reshape(-1, math.prod(shape_of(verifier.output[0])))
-        best = op("ReduceMax", op("MatMul", embedding, weights.T), axes=[1], keepdims=0)
-        own = op("Add", best, float(head.bias))
+        weights, biases = head.as_arrays(math.prod(shape_of(verifier.output[0])))
+        sums = op("Add", op("MatMul", weights, embedding), biases[:, None])
+        own = op("ReduceMax", op("ReduceMin", sums, axes=[1], keepdims=0), axes=[0], keepdims=0)
         logits = op("Add", own, op("Mul", proposals[index].logits, float(head.proposer_weight)))
         verified[index] = Proposals(op("And", asks, runs), logits)
     return verified
