@@ -43,9 +43,7 @@ class Learner:
 
     def learn(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int) -> Learnt:
         method = self.method
-        proposers = list(
-            thread_map(partial(self._proposer, positives, negatives[:: method.near_stride], steps), FOLDS, self.workers)
-        )
+        proposers = list(thread_map(partial(self._proposer, positives, negatives, steps), FOLDS, self.workers))
         proposed = self._held_out(proposers, self.background.encoder)
         peaks = peaks_by_height(proposed)
         candidates = peaks[: max(round(method.candidates_per_hour * self.background.hours), 1)]
@@ -61,12 +59,7 @@ class Learner:
         keywords = self.excerpts(positives, frames, steps + method.shifts - 1)
         near = self.excerpts(negatives, best_frames(proposer, negatives), steps + method.shifts - 1)
         verifiers = [
-            self._verifier(
-                keywords[_is_outside(positives, fold)],
-                near[_is_outside(negatives, fold)][:: method.near_stride],
-                peaks,
-                fold,
-            )
+            self._verifier(keywords[_is_outside(positives, fold)], near[_is_outside(negatives, fold)], peaks, fold)
             for fold in FOLDS
         ]
         verifier = StepsHead.mean_of(verifiers)
@@ -102,7 +95,7 @@ class Learner:
     def _proposer(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int, left_out: int) -> StepsHead:
         """A keyword counts as its best window near its end, and anything else as its best window."""
         method = self.method
-        positives, negatives = (_outside(copies, left_out) for copies in (positives, negatives))
+        positives, negatives = _outside(positives, left_out), _outside(negatives, left_out)[:: method.near_stride]
         earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
         head = StepsHead.template(windows_of(positives, np.full(len(positives), (earliest + latest) // 2), steps))
         mined, near = np.zeros(0, int), []
@@ -122,7 +115,7 @@ class Learner:
         def negatives_for(head: StepsHead) -> np.ndarray:
             nonlocal mined
             mined = np.union1d(mined, self._hardest(peaks_by_height(head.along(whisper)), left_out))
-            return np.concatenate([near, windows_at(whisper, mined, head.span)])
+            return np.concatenate([near[:: method.near_stride], windows_at(whisper, mined, head.span)])
 
         return train_verifier(keywords, negatives_for, method.shifts, method.verifier_rounds, method.verifier_decay)
 
