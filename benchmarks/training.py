@@ -44,7 +44,7 @@ def row(bench: Bench, checkout: Path, whose: str, config: str) -> Row:
         busy = train(checkout, config, bench.folder, epochs, folder / "busy")
     models = {(folder / name / "final.pt").read_bytes() for name in ("alone", "busy")}
     require(len(models) == 1, "the model depends on how busy the machine is")
-    work = f"`train` beside a busy process: {epochs} epoch(s) of {config}, {whose}"
+    work = f"train beside a busy process: {epochs} epoch(s) of {config}, {whose}"
     return Row(work, "the same, alone", busy, alone, f"the same, in {busy.seconds / alone.seconds:.2f} times the time")
 
 
