@@ -19,6 +19,7 @@ from wyoming.ping import Ping
 
 from tests.stream.standins import LONG_AUDIO, detector_file
 from wakeheads import Detector
+from wakeheads.errors import InputError
 from wakeheads.stream import server
 from wakeheads.stream.verifier import Verifier
 from wakeheads.stream.wyoming_protocol import Connection
@@ -200,6 +201,12 @@ def test_zeroconf_announces_what_home_assistant_looks_for(monkeypatch):
     (service,) = network.async_register_service.call_args.args
     assert (service.type, service.parsed_addresses(), service.port) == ("_wyoming._tcp.local.", ["127.0.0.1"], 10_401)
     assert service.name.startswith("wakeheads-")
+
+
+def test_zeroconf_without_a_network_names_the_remedy(monkeypatch):
+    monkeypatch.setattr("wyoming.zeroconf.HomeAssistantZeroconf", mock.Mock(side_effect=OSError("unreachable")))
+    with pytest.raises(InputError, match=r"found no network .* --uri"):
+        asyncio.run(server.announce(server.TcpAddress("127.0.0.1", 10_401)))
 
 
 def test_zeroconf_never_opens_the_server_by_itself(cli, tmp_path):

@@ -201,7 +201,7 @@ def result_tables(results: Sequence[Result]) -> list[Table]:
         for chosen in filter(None, (own, first)):
             at = "the own thresholds" if chosen is own else f"the thresholds for {chosen[0].fa_target:g} FA/h"
             without = ("Recall, 95%", "FA/h, 95%", "Threshold")
-            shown, caption = _of(chosen, field), f"By {field}, at {at}"
+            shown, caption = list(filter(_says_something, _of(chosen, field))), f"By {field}, at {at}"
             if len({result.group for result in shown}) > FEW_GROUPS:
                 shown, caption = _worst(shown), f"{caption}: the most errors"
             tables.append(_table(caption, shown, {f"{field} ": "{group}"}, without))
@@ -210,6 +210,11 @@ def result_tables(results: Sequence[Result]) -> list[Table]:
 
 def _of(results: Sequence[Result], field: str) -> list[Result]:
     return [result for result in results if result.field == field]
+
+
+def _says_something(result: Result) -> bool:
+    """Not so a speaker of another keyword, whose few seconds would show as 0 alarms in 0.00 h."""
+    return bool(result.point.positives or result.point.alarms or round(result.point.hours, 2))
 
 
 def _worst(results: Sequence[Result]) -> list[Result]:

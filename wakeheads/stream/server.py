@@ -52,9 +52,11 @@ async def announce(address: TcpAddress) -> object:
 
     name = f"wakeheads-{socket.gethostname().partition('.')[0][:40]}-{address.port}"
     host = None if ipaddress.IPv4Address(address.host).is_unspecified else address.host
-    announcer = HomeAssistantZeroconf(address.port, name, host)
     try:
+        announcer = HomeAssistantZeroconf(address.port, name, host)
         await announcer.register_server()
+    except OSError as error:
+        raise InputError(f"--zeroconf found no network ({error}); give this machine's own address in --uri") from None
     except NonUniqueNameException:
         raise InputError(f"another machine has announced {name}; choose another port in --uri") from None
     log.info("announced as %s", name)
