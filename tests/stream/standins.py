@@ -94,21 +94,24 @@ def slow_candidates(file, samples):
     if not file.verifier:
         return sorted(proposal[1:] for proposal in proposals), 0
     padded = np.pad(samples, EXCERPT)
-    tokens, last_end, found, runs = 8 * 16_000, 0, [], 0
-    for end in sorted({proposal[0] for proposal in proposals}):
-        tokens, last_end = min(tokens + end - last_end, 8 * 16_000), end
-        if tokens >= 16_000:
-            tokens, runs = tokens - 16_000, runs + 1
+    found, runs = [], set()
+    for number, head in enumerate(own.verifier for own in file.heads):
+        tokens, last_end = 8 * 16_000, 0
+        for end in sorted({proposal[0] for proposal in proposals if proposal[1] == number}):
+            tokens, last_end = min(tokens + end - last_end, 8 * 16_000), end
+            if tokens < 16_000:
+                continue
+            tokens -= 16_000
+            runs.add(end)
             loudness = 100 * np.abs(padded[end : end + EXCERPT]).reshape(PARTS, -1).mean(axis=1)
-            for _, number, t, value in (proposal for proposal in proposals if proposal[0] == end):
-                head = file.heads[number].verifier
-                best = max(
-                    loudness @ weight
-                    + min([0, *(loudness[: PARTS - place * v.stride][-9:] @ v.weight + v.bias for v in head.vetoes)])
-                    for place, weight in enumerate(np.reshape(head.weight, (-1, PARTS)))
-                )
+            best = max(
+                loudness @ weight
+                + min([0, *(loudness[: PARTS - place * v.stride][-9:] @ v.weight + v.bias for v in head.vetoes)])
+                for place, weight in enumerate(np.reshape(head.weight, (-1, PARTS)))
+            )
+            for _, _, t, value in (proposal for proposal in proposals if proposal[:2] == (end, number)):
                 found.append((number, t, best + head.bias + head.proposer_weight * value))
-    return sorted(found), runs
+    return sorted(found), len(runs)
 
 
 def run_graph(path, samples):

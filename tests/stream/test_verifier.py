@@ -66,12 +66,21 @@ def test_the_offline_rules_are_the_live_ones():
 
 
 def test_a_flood_of_candidates_has_a_bounded_cost(runs):
-    file = detector_file(names="abcdefghij", quantile=0)
-    detector, seconds = Detector(file), len(LONG_AUDIO) // 16_000
-    proposed = candidates(Detector(detector_file(names="abcdefghij", quantile=0, verified=False)), LONG_AUDIO, 1280)
+    detector, seconds = Detector(detector_file(names="a", quantile=0)), len(LONG_AUDIO) // 16_000
+    proposed = candidates(Detector(detector_file(names="a", quantile=0, verified=False)), LONG_AUDIO, 1280)
     runs.clear()
     candidates(detector, LONG_AUDIO, 1280)
-    assert len(proposed) > 10 * len(runs) and seconds < len(runs) <= 8 + seconds
+    assert len(proposed) > 2 * len(runs) and seconds < len(runs) <= 8 + seconds
+
+
+def test_keywords_share_verifications_and_do_not_crowd_each_other_out(runs):
+    file = detector_file(names="abcdefghij", quantile=0)
+    detector = Detector(file)
+    runs.clear()
+    together = candidates(detector, LONG_AUDIO, 1280)
+    assert len(runs) == len({found.decided for found in together}) < len(together)
+    alone = candidates(Detector(dataclasses.replace(file, heads=file.heads[:1])), LONG_AUDIO, 1280)
+    assert [found for found in together if found.head == 0] == alone
 
 
 def test_several_files_share_what_they_can_and_fire_as_they_do_alone(tmp_path, runs):

@@ -117,7 +117,7 @@ class _Verification:
     def __init__(self, models: Models) -> None:
         self.waiting: list[Candidate] = []
         self._models = models
-        self._allowances = {check.file: Allowance(models.sample_rate) for check in models.checks.values()}
+        self._allowances = {head: Allowance(models.sample_rate) for head in models.checks}
         self._longest = max(check.verifier.excerpt for check in models.checks.values())
         self._blocks = [np.zeros(self._longest, np.float32)]
         self._first = -self._longest  # The sample at which the blocks begin.
@@ -138,12 +138,12 @@ class _Verification:
 
     def _verify(self, proposals: list[Candidate], end: int) -> Iterator[Candidate]:
         checks = self._models.checks
-        allowed = {file for file in {checks[p.head].file for p in proposals} if self._allowances[file].take(end)}
+        allowed = {head for head in {proposal.head for proposal in proposals} if self._allowances[head].take(end)}
         outputs: dict[Verifier, np.ndarray] = {}
         for proposal in proposals:
-            file, verifier, weights, biases = checks[proposal.head]
+            verifier, weights, biases = checks[proposal.head]
             head = self._models.heads[proposal.head].verifier
-            if head and file in allowed:
+            if head and proposal.head in allowed:
                 if verifier not in outputs:
                     outputs[verifier] = verifier(self._excerpt(end, verifier.excerpt))
                 sums = (weights * outputs[verifier]).sum(axis=2) + biases

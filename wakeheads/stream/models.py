@@ -41,9 +41,8 @@ class Encoder(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What verifies a head: its file's number, that file's verifier, and `VerifierHead.as_arrays`."""
+    """What verifies a head: its file's verifier, and `VerifierHead.as_arrays`."""
 
-    file: int
     verifier: Verifier
     weights: np.ndarray
     biases: np.ndarray
@@ -57,9 +56,9 @@ class Models:
         self.checks: dict[int, Check] = {}
         self._encoders: dict[str, Encoder] = {}
         self._verifiers: dict[str, Verifier] = {}
-        for number, source in enumerate(sources):
+        for source in sources:
             path = source if isinstance(source, Path) else Path("the detector")
-            self._add(number, path, read_detector(source) if isinstance(source, Path) else source)
+            self._add(path, read_detector(source) if isinstance(source, Path) else source)
         if not self.heads:
             raise ValueError("a detector needs at least one file")
 
@@ -71,7 +70,7 @@ class Models:
     def sample_rate(self) -> int:
         return self.encoders[0].engine.sample_rate
 
-    def _add(self, number: int, path: Path, file: DetectorFile) -> None:
+    def _add(self, path: Path, file: DetectorFile) -> None:
         if self.heads and file.engine.sample_rate != self.sample_rate:
             found = f"takes {file.engine.sample_rate} Hz, and the detectors before it {self.sample_rate} Hz"
             raise InputError(f"{path}: {found}; run it by itself")
@@ -82,7 +81,7 @@ class Models:
             encoder.columns[len(self.heads)] = first_column + head.column
             if head.verifier and file.verifier:
                 verifier = self._verifier(path, file.verifier)
-                self.checks[len(self.heads)] = Check(number, verifier, *head.verifier.as_arrays(verifier.size))
+                self.checks[len(self.heads)] = Check(verifier, *head.verifier.as_arrays(verifier.size))
             self.heads.append(head)
 
     def _verifier(self, path: Path, model: bytes) -> Verifier:

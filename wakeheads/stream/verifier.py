@@ -62,8 +62,9 @@ class Verifier:
 
 
 class Allowance:
-    """One stream's right to verify for one file: `BURST` times at once, and then once in `SECONDS_EACH`.
+    """One head's right to verify in one stream: `BURST` times at once, and then once in `SECONDS_EACH`.
 
+    Each head has its own, so that many keywords do not crowd each other out.
     It counts samples and not the clock's time, so a stream gives the same detections on any machine.
     """
 

@@ -140,17 +140,20 @@ def add_verification(
     heads: Sequence[KeywordHead],
     proposals: Sequence[Proposals],
 ) -> list[Proposals]:
-    """The verifier runs at most once a call, for all heads, and only as `Allowance` lets it."""
+    """The verifier runs at most once a call, for all heads, and only as their `Allowance`s let it."""
     op, cost = graph.op, float(SECONDS_EACH * sample_rate)
     asking = {
         index: op("And", own.is_candidate, op("GreaterOrEqual", own.logits, float(head.verifier.gate)))
         for index, (head, own) in enumerate(zip(heads, proposals, strict=True))
         if head.verifier
     }
-    debt = op("Relu", op("Sub", graph.state("verifier_debt", 1), float(CALL_SAMPLES)))
-    is_wanted = graph.any(op("Concat", *asking.values(), axis=0))
-    runs = op("And", is_wanted, op("LessOrEqual", debt, (BURST - 1) * cost))
-    graph.carry("verifier_debt", op("Add", debt, op("Mul", graph.floats(runs), cost)))
+    granted = {}
+    for index, asks in asking.items():
+        state = f"verifier_debt_{index}"
+        debt = op("Relu", op("Sub", graph.state(state, 1), float(CALL_SAMPLES)))
+        granted[index] = op("And", graph.any(asks), op("LessOrEqual", debt, (BURST - 1) * cost))
+        graph.carry(state, op("Add", debt, op("Mul", graph.floats(granted[index]), cost)))
+    runs = graph.any(op("Concat", *granted.values(), axis=0))
     embedding = op("Reshape", _only_if(graph, runs, verifier, audio), [-1, 1])
 
     verified = list(proposals)
@@ -161,7 +164,7 @@ def add_verification(
         sums = op("Add", op("MatMul", weights, embedding), biases[:, None])
         own = op("ReduceMax", op("ReduceMin", sums, axes=[1], keepdims=0), axes=[0], keepdims=0)
         logits = op("Add", own, op("Mul", proposals[index].logits, float(head.proposer_weight)))
-        verified[index] = Proposals(op("And", asks, runs), logits)
+        verified[index] = Proposals(op("And", asks, granted[index]), logits)
     return verified
 
 
