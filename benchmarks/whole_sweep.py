@@ -1,16 +1,15 @@
 """Table 2's sweep from audio, at Mobvoi's size, with the clips of two keywords listed many times over.
 
-python -m benchmarks.whole_sweep --lists DIR [--beside CHECKOUT] [--scale 0.1]
+python -m benchmarks --only whole_sweep --lists DIR [--beside CHECKOUT] [--scale 0.1]
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import yaml
 
-from benchmarks.harness import Timing, require, run_command
+from benchmarks.harness import THIS_CHECKOUT, Timing, require, run_checkout, run_command
 from wakeheads.bundled import bundled
 from wakeheads.data.lists import Utterance, read_keys, read_list, write_list
 from wakeheads.formats.work_folder import file_digest
@@ -22,7 +21,6 @@ HOURS = 262
 KEYWORD_SHARE = 0.27
 LONGEST_SECONDS = 10
 SMALLEST_SCALE = 0.01  # The test list must hold the audited keys, and some more.
-THIS_CHECKOUT = Path(__file__).resolve().parent.parent
 
 
 def _relabelled(path: Path) -> list[Utterance]:
@@ -80,43 +78,29 @@ def time_sweep(checkout: Path, checkpoint: Path, lists: Path) -> tuple[Timing, l
     """With that checkout's code, in a new work folder. Also returns digests of the baseline's score files."""
     with tempfile.TemporaryDirectory(dir=lists) as work:
         command = ("sweep", "mobvoi", "--checkpoint", checkpoint, "--lists", lists, "--work_dir", work)
-        timing = run_command(*command, PYTHONPATH=str(checkout), PYTHONSAFEPATH="1")
+        timing = run_checkout(checkout, *command)
         return timing, [file_digest(path) for path in sorted(Path(work).glob("scores/*_baseline.score"))]
 
 
 def report(lists: Path, kept: Path, folder: Path, beside: Path | None = None, scale: float = 1) -> str:
     """`kept` keeps the backbone from run to run, and `folder` is scratch. `beside` is another commit's checkout."""
-    require(not beside or (beside / "wakeheads").is_dir(), f"{beside} is not a checkout of this project")
     require(scale >= SMALLEST_SCALE, f"the scale must be {SMALLEST_SCALE} or more")
     checkpoint = train_mdtc(lists, kept)
-    checkouts = {"This checkout": THIS_CHECKOUT} | ({str(beside): beside.resolve()} if beside else {})
+    checkouts = {"This checkout": THIS_CHECKOUT}
+    if beside:
+        checkouts[f"The checkout {beside.name}"] = beside
     write_lists(lists, folder / "warm", SMALLEST_SCALE)
-    lines = [f"A sweep of {scale:g} times Mobvoi's size: {write_lists(lists, folder, scale)}"]
-    baselines = []
+    size = write_lists(lists, folder, scale)
+
+    lines, seconds, baselines = [f"A sweep of {scale:g} times Mobvoi's size: {size}"], [], []
     for name, checkout in checkouts.items():
         time_sweep(checkout, checkpoint, folder / "warm")  # Compiles the kernels.
         timing, digests = time_sweep(checkout, checkpoint, folder)
+        seconds.append(timing.seconds)
         baselines.append(digests)
-        lines.append(f"{name}: {timing.seconds:.1f} s, {timing.megabytes:.0f} MB")
+        lines.append(f"{name}: {timing.seconds:.1f} s, {timing.cpu_seconds:.1f} s of CPU, {timing.megabytes:.0f} MB")
         lines += [f"  {line}" for line in timing.results[1].splitlines() if line.endswith(" s")]
     if beside:
         require(baselines[0] and baselines[0] == baselines[1], "\n".join(["the baselines' scores differ", *lines]))
-        lines.append("The baselines' score files are the same, byte for byte.")
+        lines.append(f"It takes {seconds[0] / seconds[1]:.2f} of the time. The baselines' scores are the same bytes.")
     return "\n".join(lines)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--lists", type=Path, required=True, help="lists of WAV files with computer and jarvis")
-    parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="another commit's checkout, to time too")
-    parser.add_argument("--scale", type=float, default=1, help="the share of Mobvoi's clips")
-    parser.add_argument("--work_dir", type=Path, default=Path("exp/bench"), help="needs 10 GB; keeps the trained MDTC")
-    arguments = parser.parse_args()
-    kept = arguments.work_dir.resolve()
-    kept.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=kept) as folder:
-        print(report(arguments.lists.resolve(), kept, Path(folder), arguments.beside, arguments.scale))
-
-
-if __name__ == "__main__":
-    main()

@@ -50,7 +50,7 @@ def check_other_program(words):
         case ["python" | "python3", "-m", module, *_] if module.startswith("benchmarks"):
             path = module.replace(".", "/")
             assert in_clone(f"{path}.py") or in_clone(f"{path}/__main__.py"), words
-        case ["python" | "python3", script, *_] if script.startswith(("scripts/", "benchmarks/")):
+        case ["python" | "python3", script, *_] if script.startswith(("scripts/", "benchmarks/", "deploy/")):
             assert in_clone(script), words
         case [script, *_] if script.startswith("./"):
             assert in_clone(script), words
@@ -79,7 +79,7 @@ def is_at_hand(path):
 def needs_nothing_else(words, arguments, parsed):
     if words[0] == "torchrun" or arguments[0] in FETCH_OR_SERVE or "-" in arguments:
         return False
-    if getattr(parsed, "gpu", -1) >= 0 or getattr(parsed, "scheduler", None):
+    if getattr(parsed, "gpu", -1) >= 0 or getattr(parsed, "scheduler", None) or getattr(parsed, "verifier", False):
         return False
     if arguments[0] == "listen" and not parsed.audio:  # The microphone.
         return False
@@ -108,6 +108,10 @@ def follow(markdown, cli):
     return run
 
 
+def prose_of(page):
+    return re.sub(r"```.*?```", "", page.read_text("utf-8"), flags=re.S)
+
+
 @pytest.fixture
 def clone(tmp_path, monkeypatch):
     for folder in IN_A_CLONE:
@@ -125,11 +129,25 @@ def test_a_pages_commands_work(cli, clone, page):
 
 @pytest.mark.parametrize("page", PAGES)
 def test_commands_named_in_the_text_have_those_flags(cli, page):
-    text = re.sub(r"```.*?```", "", (kit.ROOT / page).read_text("utf-8"), flags=re.S)
-    for name, subcommand, rest in re.findall(r"`wakeheads ([a-z_-]+)( [a-z]+\b)?([^`]*)`", text):
+    for name, subcommand, rest in re.findall(r"`wakeheads ([a-z_-]+)( [a-z]+\b)?([^`]*)`", prose_of(kit.ROOT / page)):
         command = [name, subcommand.strip()] if name in ("commands", "phonemes") and subcommand else [name]
         known = re.findall(r"--\w+", cli(*command, "--help"))
         assert set(re.findall(r"--\w+", rest)) <= set(known), f"wakeheads {name}{subcommand}{rest}"
+
+
+def anchors_of(page):
+    """As GitHub names a page's headings."""
+    headings = re.findall(r"^#+ (.*)", prose_of(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_lead_somewhere(page):
+    page = kit.ROOT / page
+    for name, anchor in re.findall(r"\]\((?!\w+:)([^)#\s]*)#?([^)\s]*)\)", re.sub(r"`[^`]*`", "", prose_of(page))):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        assert not anchor or anchor in anchors_of(target), f"{name}#{anchor}"
 
 
 @pytest.mark.parametrize(

@@ -18,7 +18,9 @@ def detector_counts(model, clips, keyword):
     """Misses and false alarms, clip by clip."""
     detector, misses, alarms = Detector(model), 0, 0
     for clip in clips:
-        found = detector.process(soundfile.read(clip["wav"], dtype="int16")[0]) + detector.flush()
+        start, frames = round(clip.get("start", 0) * kit.RATE), round(clip["duration"] * kit.RATE)
+        samples, _ = soundfile.read(clip["wav"], frames, start, dtype="int16")
+        found = detector.process(samples) + detector.flush()
         misses += clip["txt"] == keyword and not found
         alarms += len(found) if clip["txt"] != keyword else 0
     return misses, alarms

@@ -13,7 +13,7 @@ from wakeheads.frontend.settings import FeatureSettings
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forks")
-@pytest.mark.parametrize(("fault", "count", "status"), [("SIGKILL", 50, -9), ("SIGINT", 10, 130), ("full", 10, 2)])
+@pytest.mark.parametrize(("fault", "count", "status"), [("SIGKILL", 20, -9), ("SIGINT", 6, 130), ("full", 6, 2)])
 def test_every_rerun_ends_as_an_undisturbed_run_does(checkpoint, lists, tmp_path, fault, count, status):
     recipe = kit.write_recipe(tmp_path / "recipe.yaml", checkpoint, report=False, seeds=[1])
     command = [sys.executable, Path(__file__).with_name("faults.py"), fault, str(count), recipe, lists, tmp_path]

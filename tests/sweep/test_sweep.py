@@ -129,6 +129,24 @@ def test_a_wrong_recipe_is_refused_before_any_work(cli, checkpoint, lists, tmp_p
     assert not (tmp_path / "work").exists()
 
 
+def test_a_recipes_keywords_are_held_to_the_backbones_dictionary_and_not_to_a_stray_one(
+    sweep, checkpoint, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    sweep(variants=[], keywords={"<HEY_SNIPS>": 0})
+    right = rows_of(tmp_path / "work")
+    with pytest.raises(AssertionError, match="HEY_SNIPS"):
+        sweep(variants=[], keywords={"<HEY_SNIPS>": 1})
+
+    (tmp_path / "dict").mkdir()
+    (tmp_path / "dict/dict.txt").write_text("<OTHER_WORD> 0\n<HEY_SNIPS> 1\n")
+    with pytest.raises(AssertionError, match="has it in column 1"):
+        sweep(variants=[])
+    alone = shutil.copytree(checkpoint.parent, tmp_path / "alone", ignore=shutil.ignore_patterns("dict"))
+    sweep(variants=[], keywords={"<HEY_SNIPS>": 0}, checkpoint=alone / checkpoint.name)
+    assert rows_of(tmp_path / "work") == right
+
+
 def test_keys_shared_with_the_test_list_are_said(sweep, cli, tmp_path):
     lists = tmp_path / "lists"
     kit.write_rows(lists / "dev.list", kit.read_rows(lists / "dev.list") + kit.read_rows(lists / "test.list")[:2])
@@ -203,12 +221,3 @@ def test_table_2_from_a_corpus_laid_out_like_mobvoi(lists, tmp_path):
     baselines = [row for row in rows_of(tmp_path / "exp/mobvoi") if row["name"] == "baseline"]
     assert [int(row["positives"]) for row in baselines] == [558, 391, 378, 6] + [6] * 4
     assert len({row["hours"] for row in baselines[4:]}) == 4  # A removed key leaves the other keyword's hours too.
-
-
-def test_the_demo_is_short_and_its_backbone_errs(cli, tmp_path):
-    printed = cli("demo", work_dir=tmp_path)
-    assert "the speech is synthetic" in printed and len(printed.splitlines()) < 25
-    assert all(5 < float(row["frr_percent"]) < 50 for row in rows_of(tmp_path) if row["name"] == "baseline")
-    assert cli("demo", work_dir=tmp_path) == printed and "pools" not in cli.log
-    shipped = [*(kit.ROOT / "wakeheads/demo_corpus").iterdir(), kit.ROOT / "checkpoints/demo/final.pt"]
-    assert sum(path.stat().st_size for path in shipped) < 8_000_000

@@ -50,7 +50,9 @@ def score_on_dev(
         is_positive = truths[keyword].is_positive
         negatives = np.flatnonzero(~is_positive)
         peaks = highest_peaks(pool)[negatives]
-        gate = min((head.gate for own, head in systems if head and own == keyword), default=1.0)
+        # Over its own gate, a pool holds inner peaks only, so a clip's highest frame may be higher than it says.
+        assert pool.index.origin
+        gate = min([pool.index.origin.gate, *(head.gate for own, head in systems if head and own == keyword)])
         is_needed[negatives[peaks >= np.float32(gate)]] = True
         is_needed[negatives[np.argsort(-peaks, kind="stable")[: DEEPEST_ALARMS + 1]]] = True
         if with_keywords:
