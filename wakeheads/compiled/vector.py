@@ -66,10 +66,15 @@ def _holds(array: Any, dtype: Any) -> bool:
     return isinstance(array, types.Array) and array.layout == "C" and array.dtype == dtype
 
 
+def processor_features() -> list[str]:
+    """Those that kernels are compiled for, such as "+avx2"."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return features.split(",")
+
+
 def can_load_halves() -> bool:
     """Whether one instruction widens float16. Small x86 processors lack it, and the kernel would not link."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
-    return not {"+f16c", "+neon"}.isdisjoint(features.split(","))
+    return not {"+f16c", "+neon"}.isdisjoint(processor_features())
 
 
 @intrinsic

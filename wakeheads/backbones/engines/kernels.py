@@ -8,7 +8,7 @@ import numpy as np
 from wakeheads.backbones.engines.layers import Operation, Relu
 from wakeheads.compiled import inline, kernel
 from wakeheads.compiled.functions import logistic
-from wakeheads.compiled.matmul import BLOCK_ROWS, multiply_block
+from wakeheads.compiled.matmul import BLOCK_ROWS, TWO_BLOCKS_FIT, multiply_block, multiply_two_blocks
 from wakeheads.compiled.vector import LANES, Vector, aligned_floats, at_least, element, load, multiply_add, splat, store
 
 TILE = 16 * BLOCK_ROWS
@@ -85,9 +85,22 @@ def _dense_pair(step: Any, weights: np.ndarray, parameters: np.ndarray, scratch:
 @inline
 def _dense(step: Any, parameters: np.ndarray, scratch: np.ndarray, rows: int) -> None:
     stride, taps, inputs = step.source_width, step.taps, step.inputs
+    vectors = step.width // LANES
+    paired = vectors - vectors % 2 if TWO_BLOCKS_FIT else 0
     for block in range(-(-rows // BLOCK_ROWS)):
         row = block * BLOCK_ROWS
-        for vector in range(step.width // LANES):
+        for vector in range(0, paired, 2):
+            a, b = load(parameters, step.bias + vector * LANES), load(parameters, step.bias + (vector + 1) * LANES)
+            left: tuple[Vector, ...] = (a, a, a, a, a, a)
+            right: tuple[Vector, ...] = (b, b, b, b, b, b)
+            for tap in range(taps):
+                at = step.source + (row - (taps - 1 - tap) * step.dilation) * stride
+                panel = step.weight + (vector * taps + tap) * inputs * LANES
+                panels = (panel, panel + taps * inputs * LANES)
+                left, right = multiply_two_blocks(scratch, at, stride, parameters, panels, inputs, left, right)
+            _finish(step, scratch, row * step.width + vector * LANES, left)
+            _finish(step, scratch, row * step.width + (vector + 1) * LANES, right)
+        for vector in range(paired, vectors):
             bias = load(parameters, step.bias + vector * LANES)
             sums: tuple[Vector, ...] = (bias, bias, bias, bias, bias, bias)
             for tap in range(taps):
