@@ -59,7 +59,9 @@ class Resamples:
         keywords = np.flatnonzero(trials.is_positive)
         peaks, peak_units = self._rising(trials.peaks[keywords], keywords)
         budgets = self._budgets[fa_per_hour]
-        return _misses(onsets, self.units[alarm_clips], stops, stop_units, peaks, peak_units, trials.floor, budgets)
+        over_budget, raised_to = _thresholds(onsets, self.units[alarm_clips], stops, stop_units, trials.floor, budgets)
+        missed = np.maximum(np.searchsorted(peaks, over_budget, "right"), np.searchsorted(peaks, raised_to, "left"))
+        return _weight_of_first(peak_units[: missed.max()], missed)
 
     def _rising(self, scores: np.ndarray, clips: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         order = np.argsort(scores, kind="stable")
@@ -90,33 +92,38 @@ def _weighted_totals(units: np.ndarray, a: np.ndarray, b: np.ndarray, resamples:
 
 
 @kernel
-def _misses(
+def _thresholds(
     onsets: np.ndarray,
     onset_units: np.ndarray,
     stops: np.ndarray,
     stop_units: np.ndarray,
-    peaks: np.ndarray,
-    peak_units: np.ndarray,
     floor: float,
     budgets: np.ndarray,
-) -> np.ndarray:
-    """All three kinds of score rise. The threshold is raised to the lowest of the drawn `stops` within the budget."""
-    misses = np.zeros(len(budgets))
+) -> tuple[np.ndarray, np.ndarray]:
+    """In each resample, the highest onset over the budget, and the lowest drawn stop above it. Both inputs rise."""
+    over_budget, raised_to = np.zeros(len(budgets)), np.zeros(len(budgets))
     for resample, budget in enumerate(budgets):
-        over_budget, alarms = floor, 0
+        over_budget[resample], raised_to[resample] = floor, -np.inf
+        alarms = 0
         for i in range(len(onsets) - 1, -1, -1):
             alarms += _weight(onset_units[i], resample)
             if alarms > budget:
-                over_budget = onsets[i]
+                over_budget[resample] = onsets[i]
                 break
-        raised_to = -np.inf
         for i in range(len(stops) - 1, -1, -1):
-            if stops[i] <= over_budget:
+            if stops[i] <= over_budget[resample]:
                 break
             if _weight(stop_units[i], resample):
-                raised_to = stops[i]
-        for i in range(len(peaks)):
-            if peaks[i] > over_budget and peaks[i] >= raised_to:
-                break
-            misses[resample] += _weight(peak_units[i], resample)
-    return misses
+                raised_to[resample] = stops[i]
+    return over_budget, raised_to
+
+
+@kernel
+def _weight_of_first(units: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """In each resample, the total weight of its count of the first units."""
+    totals = np.zeros(len(counts))
+    for i in range(len(units)):
+        unit = units[i]
+        for resample in range(len(counts)):  # Innermost, so that it is vectorised.
+            totals[resample] += _weight(unit, resample) * (i < counts[resample])
+    return totals
