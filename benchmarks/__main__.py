@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 import sys
 import tempfile
 import time
@@ -24,6 +25,7 @@ PARTS = [
     "companions",
     "whole_sweep",
 ]
+ON_REQUEST = ["shapes"]
 HEADER = ["Work", "Baseline", "Outputs", "Ours", "Theirs", "Speed-up", "CPU, ours", "Theirs", "Peak MB, ours", "Theirs"]
 
 
@@ -54,11 +56,18 @@ def table(part: str, rows: Iterable[Row]) -> str:
     return markdown_table(part, grid, 3)
 
 
-def report(part: str, bench: Bench) -> str:
+def run_part(part: str, bench: Bench) -> None:
+    """If it fails, the rows that it finished are still printed."""
     module = importlib.import_module(f"benchmarks.{part}")
     if part == "whole_sweep":
-        return module.report(bench.lists, bench.kept, bench.folder, bench.beside, bench.scale)
-    return table(part, module.rows(bench))
+        print(module.report(bench.lists, bench.kept, bench.folder, bench.beside, bench.scale))
+        return
+    rows = []
+    try:
+        for row in module.rows(bench):
+            rows.append(row)
+    finally:
+        print(table(part, rows))
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -68,8 +77,8 @@ def parse_arguments() -> argparse.Namespace:
     )
     parser.add_argument("--work_dir", type=Path, default=Path("exp/bench"), help="needs 10 GB; keeps the trained MDTC")
     parser.add_argument("--beside", type=Path, metavar="CHECKOUT", help="another commit's checkout, to time too")
-    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, metavar="PART", help=", ".join(PARTS))
-    parser.add_argument("--skip", nargs="+", choices=PARTS, default=[], metavar="PART")
+    parser.add_argument("--only", nargs="+", choices=PARTS + ON_REQUEST, default=PARTS)
+    parser.add_argument("--skip", nargs="+", choices=PARTS, default=[], metavar="PART", help="parts to leave out")
     parser.add_argument("--scale", type=float, default=1, help="0.02 checks quickly that everything runs")
     return parser.parse_args()
 
@@ -81,6 +90,7 @@ def main() -> None:
     kept = arguments.work_dir.resolve()
     kept.mkdir(parents=True, exist_ok=True)
     lists = (arguments.lists or inputs.demo_as_wav(kept / "demo")).resolve()
+    os.environ["TQDM_DISABLE"] = "1"  # For the processes that are timed.
     print(f"{CORES} cores, scale {arguments.scale:g}\n")
     failed = []
     for part in arguments.only:
@@ -89,7 +99,7 @@ def main() -> None:
         started = time.perf_counter()
         with tempfile.TemporaryDirectory(dir=kept) as folder:
             try:
-                print(report(part, Bench(lists, Path(folder), kept, beside, arguments.scale)))
+                run_part(part, Bench(lists, Path(folder), kept, beside, arguments.scale))
             except (Exception, SystemExit):  # The other parts are still worth their time.
                 traceback.print_exc()
                 failed.append(part)

@@ -19,20 +19,19 @@ class Clips:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
 
     @cached_property
-    def owner(self) -> Tensor:
-        """The clip of each frame."""
+    def clip_of_frame(self) -> Tensor:
         return torch.repeat_interleave(self.counts).to(self.device)
 
     @cached_property
     def time(self) -> Tensor:
         """Each frame's index within its clip."""
         starts = (self.counts.cumsum(0) - self.counts).to(self.device)
-        return torch.arange(len(self.owner), device=self.device) - starts[self.owner]
+        return torch.arange(len(self.clip_of_frame), device=self.device) - starts[self.clip_of_frame]
 
     def pad(self, x: Tensor, value: float = 0.0) -> Tensor:
         """(frames, C) to (clips, longest, C)."""
         padded = x.new_full((len(self.counts), int(self.counts.max()), x.shape[1]), value)
-        return padded.index_put((self.owner, self.time), x)
+        return padded.index_put((self.clip_of_frame, self.time), x)
 
     def unpad(self, x: Tensor) -> Tensor:
-        return x[self.owner, self.time]
+        return x[self.clip_of_frame, self.time]

@@ -14,9 +14,9 @@ class Frames(NamedTuple):
     hidden: np.ndarray  # (rows, padded H)
     segments: np.ndarray  # (segments, 6)
 
-    def times(self, rows: np.ndarray, owners: np.ndarray) -> np.ndarray:
-        """The frame within its utterance of each row, given its segment."""
-        return rows + (self.segments[:, TIME] - self.segments[:, START])[owners]
+    def times(self, rows: np.ndarray, segment_of_row: np.ndarray) -> np.ndarray:
+        """The frame within its utterance of each row."""
+        return rows + (self.segments[:, TIME] - self.segments[:, START])[segment_of_row]
 
 
 def whole_clips(counts: np.ndarray, clips: np.ndarray) -> np.ndarray:

@@ -54,9 +54,10 @@ def load_backbone(
     weights = Checkpoint(path)
     conf = find_config(config, path)
     if keywords:
-        found, _ = type_keywords(weights, conf, dictionary, [keywords] if isinstance(keywords, str) else keywords)
-    _check_gives_keywords(weights, conf)
-    if not keywords:
+        typed = [keywords] if isinstance(keywords, str) else keywords
+        found, _ = type_keywords(weights, conf, dictionary, typed)
+    else:
+        _check_gives_keywords(weights, conf)
         found = find_dictionary(dictionary, path)
     backbone = _build(weights, conf, found, wekws, gpu, pin_memory)
     if conf is None:
@@ -109,7 +110,8 @@ def _build(
 
         engine = checkout_engine(wekws, weights, conf, gpu)
         network = _changed_network(engine, weights, conf)
-        code = digest_of(*(path.read_bytes() for path in (conf.path, *sorted(wekws.glob("wekws/model/**/*.py")))))
+        sources = [conf.path, *sorted(wekws.glob("wekws/model/**/*.py"))]
+        code = digest_of(*(path.read_bytes() for path in sources))
     engine.channel = conf.channel if conf else 0
     norm_var = conf is None or conf.model.cmvn.norm_var
     return Backbone(
@@ -163,7 +165,9 @@ def _check_is_not_ctc(backbone: Backbone, weights: Checkpoint) -> None:
         return
     named = backbone.dictionary.columns
     many = backbone.outputs > MOST_UNNAMED_KEYWORDS and len(named) < backbone.outputs
-    if many or {"<BLK>", "<BLANK>"} & set(named) or np.median(probe_outputs(backbone.engine)[0][:, 0]) > 0.9:
+    names_a_blank = "<BLK>" in named or "<BLANK>" in named
+    posteriors, _ = probe_outputs(backbone.engine)
+    if many or names_a_blank or np.median(posteriors[:, 0]) > 0.9:
         cause = f"may be a CTC model, whose {backbone.outputs} outputs are tokens and not keywords"
         raise InputError(f"{weights.path}: {cause}; pass --config")
 

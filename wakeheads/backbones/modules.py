@@ -20,7 +20,7 @@ class CausalConv(nn.Conv1d):
         if self.training and self.groups > 1 and depthwise.applies_to(x):
             by_lag = self.weight[:, 0].flip(1).T
             return depthwise.CausalDepthwise.apply(x, by_lag, self.bias, clips.time, self.dilation[0])
-        rows = torch.arange(len(x), device=x.device) + self.history * clips.owner
+        rows = torch.arange(len(x), device=x.device) + self.history * clips.clip_of_frame
         spaced = x.new_zeros(len(x) + self.history * len(clips.counts), x.shape[1])
         spaced = spaced.index_copy(0, rows + self.history, x)
         if clips.cache is not None:

@@ -16,7 +16,6 @@ from wakeheads.cli.arguments import Parser, check_outputs
 from wakeheads.errors import InputError
 
 EXIT_INPUT_ERROR, EXIT_INTERRUPTED = 2, 130
-HEAP_BYTES = 2**24
 OBJECTS_PER_COLLECTION = 100_000  # At Python's own rate, a tenth of the time to import and compile goes on this.
 HELP_WIDTH, NAME_WIDTH = 100, 14
 
@@ -77,7 +76,6 @@ def _listing(commands: dict[str, Parser]) -> str:
 def main(argv: Sequence[str] | None = None) -> None:
     # Before torch loads. Threads that spin while they wait starve each other on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    bytes(HEAP_BYTES)  # Having freed this, glibc reuses smaller blocks rather than mapping each one afresh.
     gc.set_threshold(OBJECTS_PER_COLLECTION)
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")

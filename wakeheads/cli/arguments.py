@@ -73,7 +73,8 @@ class Parser(argparse.ArgumentParser):
         self.exit(2, f"{self.prog}: {message}; see --help\n")
 
     def path(self, flag: str, help: str, required: bool = False, **settings: Any) -> None:
-        settings |= {"required": True} if required else {}
+        if required:  # argparse refuses the setting for a positional argument, even when it is False.
+            settings["required"] = True
         self.add_argument(flag, type=Path, help=help, **settings)
 
     def output(self, flag: str, help: str, required: bool = False, **settings: Any) -> None:
@@ -173,8 +174,14 @@ def backbone_of(arguments: Arguments, labelled: "DataList | None" = None) -> "Ba
     """With `labelled`, that list may stand in for a missing dictionary."""
     from wakeheads.backbones.loader import load_backbone
 
-    files = (arguments.checkpoint, arguments.config, arguments.dict, arguments.wekws)
-    backbone = load_backbone(*files, arguments.gpu, arguments.pin_memory)
+    backbone = load_backbone(
+        arguments.checkpoint,
+        config=arguments.config,
+        dictionary=arguments.dict,
+        wekws=arguments.wekws,
+        gpu=arguments.gpu,
+        pin_memory=arguments.pin_memory,
+    )
     check_outputs(arguments, *backbone.files)
     if labelled is None:
         return backbone

@@ -26,15 +26,15 @@ def max_pooling_loss(
     """
     is_own = _is_own(labels, logits.shape[1])
     earliest = torch.minimum(earliest, clips.counts.to(logits.device) - 1)
-    outside = clips.time < earliest[clips.owner]
+    outside = clips.time < earliest[clips.clip_of_frame]
     if latest is not None:
-        outside |= clips.time > torch.maximum(latest, earliest)[clips.owner]
-    peaks = _peaks(logits, clips, ignored=outside[:, None] & is_own[clips.owner])
+        outside |= clips.time > torch.maximum(latest, earliest)[clips.clip_of_frame]
+    peaks = _peaks(logits, clips, ignored=outside[:, None] & is_own[clips.clip_of_frame])
     return binary_cross_entropy_with_logits(peaks, is_own.float(), reduction="none").sum(dim=1)
 
 
 def early_peak_loss(logits: Tensor, clips: Clips, labels: Tensor, quiet_until: Tensor) -> Tensor:
     """Each clip's loss for a peak of its own keyword before the frame `quiet_until`."""
-    is_early = clips.time < quiet_until[clips.owner]
-    is_watched = is_early[:, None] & _is_own(labels, logits.shape[1])[clips.owner]
+    is_early = clips.time < quiet_until[clips.clip_of_frame]
+    is_watched = is_early[:, None] & _is_own(labels, logits.shape[1])[clips.clip_of_frame]
     return softplus(_peaks(logits, clips, ignored=~is_watched)).sum(dim=1)

@@ -63,7 +63,8 @@ class CheckoutEngine(FeatureEngine):
         super().__init__(settings)
         self.model = model.to(device)
         self.device = device
-        self.front_end, self._seen = FrontEnd(settings), threading.local()
+        self.front_end = FrontEnd(settings)
+        self._seen = threading.local()  # What the classifier was last given, on each thread.
         try:
             if not hasattr(model, "forward_with_features"):
                 model.classifier.register_forward_pre_hook(lambda _, args: setattr(self._seen, "hidden", args[0]))
@@ -85,12 +86,14 @@ class CheckoutEngine(FeatureEngine):
             if hasattr(self.model, "forward_with_features"):
                 posteriors, hidden, _ = self.model.forward_with_features(x, cache)
             else:
-                posteriors, hidden = self.model(x, cache)[0], self._seen.hidden
+                posteriors = self.model(x, cache)[0]
+                hidden = self._seen.hidden
         return posteriors[0].cpu().numpy(), hidden[0].cpu().numpy()
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, counts = self.front_end.batch(clips)
-        return *self.from_features(features, counts), counts
+        posteriors, hidden = self.from_features(features, counts)
+        return posteriors, hidden, counts
 
     def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         posteriors = np.empty((len(features), self.outputs), np.float32)

@@ -58,7 +58,8 @@ class CompiledEngine(FeatureEngine):
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, counts = self.front_end.batch(clips)
-        return *self.from_features(features, counts), counts
+        posteriors, hidden = self.from_features(features, counts)
+        return posteriors, hidden, counts
 
     def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         logits, hidden = self.network.run(features, counts, self.network.new_cache())

@@ -54,7 +54,7 @@ class TorchFrontEnd:
             samples = samples.pin_memory()
         samples = samples.to(self.device) * filters.SAMPLE_SCALE
         clip_starts = torch.from_numpy(np.cumsum(sizes) - sizes).to(self.device)
-        frame_starts = clip_starts[layout.owner] + layout.time * settings.hop_samples
+        frame_starts = clip_starts[layout.clip_of_frame] + layout.time * settings.hop_samples
         frames = samples.unfold(0, settings.window_samples, 1)[frame_starts]
         frames = frames - frames.mean(dim=1, keepdim=True)
         frames = frames - filters.PREEMPHASIS * torch.cat([frames[:, :1], frames[:, :-1]], dim=1)
@@ -69,12 +69,14 @@ class TorchEngine(FeatureEngine):
         self.model = model.to(front_end.device)
         self.front_end = front_end
         self.readout: Readout = readout or Sigmoid(model.shape.output_dim)
-        self.hidden_dim, self.outputs = model.shape.hidden_dim, self.readout.outputs
+        self.hidden_dim = model.shape.hidden_dim
+        self.outputs = self.readout.outputs
         self.reach = reach_of(fold(model), readout)
 
     def batch(self, clips: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         features, layout = self.front_end(clips)
-        return *self._run(features, layout, self.readout.new_state()), layout.counts.numpy()
+        posteriors, hidden = self._run(features, layout, self.readout.new_state())
+        return posteriors, hidden, layout.counts.numpy()
 
     def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         layout = Clips(torch.from_numpy(counts), device=self.front_end.device)
@@ -89,7 +91,8 @@ class TorchEngine(FeatureEngine):
 
     def stream(self) -> Stream:
         cache: dict = {}
-        state, unused = self.readout.new_state(), NO_SAMPLES
+        state = self.readout.new_state()
+        unused = NO_SAMPLES
         stacker = StreamStacker(self.settings)
 
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

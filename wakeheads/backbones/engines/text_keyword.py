@@ -8,6 +8,7 @@ import numpy as np
 from wakeheads.compiled import kernel
 
 BLANK = 0
+LOG_PROB, PHONEMES = range(2)  # What is kept of each state's best path.
 
 
 class Trellis(NamedTuple):
@@ -42,7 +43,8 @@ class TextKeywords:
     """
 
     def __init__(self, trellises: Sequence[Trellis]) -> None:
-        self.trellises, self.outputs = list(trellises), len(trellises)
+        self.trellises = list(trellises)
+        self.outputs = len(trellises)
 
     def new_state(self) -> list[np.ndarray]:
         return [np.full((len(trellis.labels), 2), -np.inf) for trellis in self.trellises]
@@ -50,10 +52,10 @@ class TextKeywords:
     def __call__(self, logits: np.ndarray, counts: np.ndarray, state: list[np.ndarray]) -> np.ndarray:
         """Scores of clips laid end to end. The first continues `state`, which the last leaves updated."""
         log_probs = _log_softmax(logits)
-        return np.stack(
-            [_scores(log_probs, counts, *trellis, own) for trellis, own in zip(self.trellises, state, strict=True)],
-            axis=1,
-        )
+        scores = np.empty((len(logits), self.outputs), np.float32)
+        for column, trellis in enumerate(self.trellises):
+            scores[:, column] = _scores(log_probs, counts, *trellis, state[column])
+        return scores
 
 
 @kernel
@@ -80,21 +82,28 @@ def _scores(
     paths: np.ndarray,
 ) -> np.ndarray:
     """`paths` holds each state's best log-probability and the phonemes on that path."""
-    scores, fresh, t = np.zeros(len(log_probs), np.float32), np.empty_like(paths), 0
+    scores = np.zeros(len(log_probs), np.float32)
+    extended = np.empty_like(paths)
+    states = len(labels)
+    t = 0
     for clip, count in enumerate(counts):
-        for s in range(len(labels) if clip else 0):
-            paths[s, 0] = -np.inf
+        if clip:
+            for s in range(states):
+                paths[s, LOG_PROB] = -np.inf
         for _ in range(count):
-            paths[0, 0] = paths[0, 1] = 0
-            for s in range(len(labels)):
-                best, phonemes = paths[s, 0], paths[s, 1]
+            paths[0, LOG_PROB] = paths[0, PHONEMES] = 0  # A path may start at any frame.
+            for s in range(states):
+                best, phonemes = paths[s, LOG_PROB], paths[s, PHONEMES]
                 for i in range(bounds[s], bounds[s + 1]):
-                    if paths[sources[i], 0] > best:
-                        best, phonemes = paths[sources[i], 0], paths[sources[i], 1] + (labels[s] != BLANK)
-                fresh[s, 0], fresh[s, 1] = best + log_probs[t, labels[s]], phonemes
-            for s in range(len(labels)):
-                paths[s, 0], paths[s, 1] = fresh[s, 0], fresh[s, 1]
-                if ends[s] and labels[s] != BLANK and paths[s, 0] > -np.inf:
-                    scores[t] = max(scores[t], np.exp(paths[s, 0] / paths[s, 1]))
+                    if paths[sources[i], LOG_PROB] > best:
+                        best = paths[sources[i], LOG_PROB]
+                        phonemes = paths[sources[i], PHONEMES] + (labels[s] != BLANK)
+                extended[s, LOG_PROB] = best + log_probs[t, labels[s]]
+                extended[s, PHONEMES] = phonemes
+            for s in range(states):
+                log_prob = paths[s, LOG_PROB] = extended[s, LOG_PROB]
+                phonemes = paths[s, PHONEMES] = extended[s, PHONEMES]
+                if ends[s] and labels[s] != BLANK and log_prob > -np.inf:
+                    scores[t] = max(scores[t], np.exp(log_prob / phonemes))
             t += 1
     return scores
