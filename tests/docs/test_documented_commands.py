@@ -79,6 +79,8 @@ def is_at_hand(path):
 def needs_nothing_else(words, arguments, parsed):
     if words[0] == "torchrun" or arguments[0] in FETCH_OR_SERVE or "-" in arguments:
         return False
+    if arguments[0] == "demo":  # Several pages show it, and tests/sweep/test_demo.py runs it once.
+        return False
     if getattr(parsed, "gpu", -1) >= 0 or getattr(parsed, "scheduler", None) or getattr(parsed, "verifier", False):
         return False
     if arguments[0] == "listen" and not parsed.audio:  # The microphone.
