@@ -70,7 +70,8 @@ def run_options(arguments: Arguments) -> "RunOptions":
     from wakeheads.training.settings import RunOptions
 
     given = {field.name: getattr(arguments, field.name) for field in fields(RunOptions) if field.name in arguments}
-    return RunOptions(**given | {"checkpoint": _checkpoint(arguments)})
+    given["checkpoint"] = _checkpoint(arguments)
+    return RunOptions(**given)
 
 
 def _checkpoint(arguments: Arguments) -> Path | None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from itertools import chain, groupby
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 import av
 import numpy as np
@@ -112,7 +112,7 @@ class CompressedFile:
         self._container.seek(int((clock.origin + skipped) / self._stream.time_base), stream=self._stream)
         frames = self._frames()
         frame = next(frames, None)
-        if frame is None or (position := round((frame.time - clock.origin) * self.rate)) > first:
+        if frame is None or frame.time is None or (position := round((frame.time - clock.origin) * self.rate)) > first:
             raise BadAudio("its index is damaged, so that no segment can be found in it")
         return position, chain([frame], frames)
 
@@ -141,7 +141,8 @@ class CompressedFile:
             converter = av.AudioResampler("flt", self._layout, self.rate)
             for frame in chain(alike, [None]):
                 for converted in converter.resample(frame):
-                    values = np.frombuffer(converted.planes[0], np.float32, converted.samples * self.channels)
+                    plane: Any = converted.planes[0]  # A buffer, though PyAV's types do not say so.
+                    values = np.frombuffer(plane, np.float32, converted.samples * self.channels)
                     yield values.reshape(-1, self.channels)
 
     def clock(self) -> _Clock | None:

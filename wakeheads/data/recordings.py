@@ -58,8 +58,9 @@ class Recordings:
                     if samples is not None and cached <= CACHE_SAMPLES:
                         self._clips.append(samples[start:end])
                     else:
-                        times = ((source.start or 0) + at / rate for at in (start, end))
-                        self._clips.append(Source(source.path, *times, channel=channel) if pieces > 1 else source)
+                        offset = source.start or 0
+                        piece = Source(source.path, offset + start / rate, offset + end / rate, channel=channel)
+                        self._clips.append(piece if pieces > 1 else source)
                     sizes.append(end - start)
                     rows.append(row)
         if problems and not skip_unreadable:

@@ -83,7 +83,9 @@ class BackboneTraining:
         config, options, model = self.config, self.options, self.model
         noises = read_sounds(options.noise, config.features.sample_rate) if options.noise else None
         rooms = read_sounds(options.reverb, config.features.sample_rate) if options.reverb else None
-        train_set, dev_set = self._examples(train, dev, noises and noises.sounds(), rooms and rooms.sounds())
+        train_set, dev_set = self._examples(
+            train, dev, noises=noises.sounds() if noises else None, rooms=rooms.sounds() if rooms else None
+        )
         settings = self.settings.for_corpus(len(train_set.usable))
         final = folder / (FINAL_LAYERS if isinstance(model, LayerNetwork) else FINAL)
         refuse_finished_by_other_code(folder / RESUME, final, settings.plan.max_epoch)

@@ -108,14 +108,14 @@ class TrainingSettings:
 
 def _refuse_misspelt(config: Config, sections: _Sections) -> None:
     """wekws's configs have entries that we have no use for, so only one that is nearly ours can be called wrong."""
-    dataset = config.raw["dataset_conf"]
-    for given, readers in (
+    readers: list[tuple[dict[str, Any], list[type[Struct]]]] = [
         (config.raw, [_Sections]),
-        (dataset, [_Dataset, DatasetConf, Augmentation]),
+        (config.raw["dataset_conf"], [_Dataset, DatasetConf, Augmentation]),
         (sections.dataset_conf.batch_conf, [Plan]),
         (sections.training_config, [Plan, _OurTraining]),
-    ):
-        known = [entry.name for reader in readers for entry in structs.fields(reader)]
+    ]
+    for given, kinds in readers:
+        known = [entry.name for kind in kinds for entry in structs.fields(kind)]
         for name in given.keys() - known:
             if near := difflib.get_close_matches(str(name).lower(), known, n=1, cutoff=SPELLING_LIKENESS):
                 raise InputError(f"{config.path}: {name} would be ignored; write {near[0]}, or remove it")
