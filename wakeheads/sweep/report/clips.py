@@ -88,7 +88,7 @@ def describe_clips(
 
 
 def _lines(path: Path, keys: Collection[str]) -> dict[str, np.ndarray]:
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for lines in read_scores(path):
         found |= {key: lines.dense(line) / ONE for line, key in enumerate(lines.keys) if key in keys}
     return found

@@ -32,7 +32,8 @@ def _paper_table(findings: Findings, test_sets: TestSets, as_rate: bool) -> Tabl
     labels = _label_headings(findings)
     grid, best, has_brackets = [[*labels, *test_sets]], set(), False
     for budget in findings.budgets:
-        first_row, means = len(grid), []
+        first_row = len(grid)
+        means: list[list[float]] = []
         for row in findings.rows:
             grid.append(_label_cells(findings, row, budget))
             means.append([])
@@ -107,7 +108,7 @@ def group_tables(findings: Findings, field: str) -> list[Table]:
 
 def _groups(findings: Findings, row: Row, words: Sequence[str], budget: float, field: str) -> list[ByGroup]:
     """For each seed, each group's counts summed over the keywords."""
-    seeds = []
+    seeds: list[ByGroup] = []
     for seed in zip(*findings.assessments(row, words, budget), strict=True):
         keywords = [keyword.groups[field] for keyword in seed]
         seeds.append({group: added([keyword[group] for keyword in keywords]) for group in keywords[0]})
