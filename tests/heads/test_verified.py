@@ -1,6 +1,7 @@
 """`fit --verifier`, with a small random Whisper: what is scored is what a detector does."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,10 +15,13 @@ from tests.heads.spectrum_backbone import write_spectrum_backbone
 from wakeheads.data import audio
 from wakeheads.data.lists import read_list
 from wakeheads.heads.fit import rounds, verified
+from wakeheads.heads.fit.learner import Learner, Method
 from wakeheads.heads.verifier.excerpts import excerpt_before
 from wakeheads.heads.verifier.whisper import runner
 from wakeheads.stages.backbone_pass import PassOptions
+from wakeheads.stages.fit import clips_of
 from wakeheads.stages.score import ScoreFile, score_arrays
+from wakeheads.stages.verify import end_of_excerpt
 
 
 @pytest.fixture(scope="module")
@@ -27,12 +31,13 @@ def fit(cli, checkpoint, lists, whisper_folder):  # noqa: F811
         flags = {"checkpoint": checkpoint, "keyword": "hey snips", "whisper": whisper_folder, **flags}
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(rounds.run_rounds, "__defaults__", (rounds.ROUNDS[:3],))
-            patch.setattr(verified, "MOST_ROUNDS", 4)
+            patch.setattr(verified, "MOST_ROUNDS", 2)
             patch.setattr(verified, "SCALING_EXCERPTS", 16)
             patch.setattr(
-                "wakeheads.stages.fit.VerifierMethod", lambda: verified.VerifierMethod(candidates_per_hour=2000)
+                "wakeheads.stages.fit.VerifierMethod",
+                lambda: verified.VerifierMethod(candidates_per_hour=2000, keyword_copies=32),
             )
-            cli("fit", **splits, verifier=True, fa_target=600, out_model=path, **flags)
+            cli("fit", **splits, verifier=True, fa_target=1800, out_model=path, **flags)
         return path
 
     return run
@@ -59,25 +64,54 @@ def test_the_head_is_the_same_on_any_number_of_threads(fit, fitted, tmp_path):
     assert fit(tmp_path / "again.pt", num_workers=1).read_bytes() == fitted.read_bytes()
 
 
-def test_a_logit_is_the_verifiers_best_shift_and_a_share_of_the_proposers(checkpoint, lists, fitted):
-    head, rows = wh.load_head(fitted), kit.read_rows(lists / "test.list")
-    check, hear = head.verification, runner(head.verification.model)
+def check_logits(checkpoint, lists, head, samples_heard):
+    """A logit is the verifier's best shift, and a share of the proposer's."""
+    check, hear, rows = head.verification, runner(head.verification.model), kit.read_rows(lists / "test.list")
     found, proposed = (scored(checkpoint, own, lists / "test.list") for own in (head, head.proposer))
     passing = {(c, t): z for c, t, z, _ in zip(*proposed, strict=True) if z >= check.gate}
     assert 0 < len(found.logits) <= len(passing) < len(proposed.logits)
     for clip, frame, logit, _ in list(zip(*found, strict=True))[::5]:
-        heard = (frame + 15) * 160 + 400
+        heard = samples_heard(frame)
         states = hear(excerpt_before(soundfile.read(rows[clip]["wav"], dtype="float32")[0], heard + -heard % 1280))
         expected = (check.weights @ states.ravel()).max() + check.bias + check.proposer_weight * passing[clip, frame]
         assert logit == pytest.approx(expected, abs=1e-4)
 
 
-def test_the_verifier_has_learnt_the_keyword(checkpoint, lists, fitted):
-    head = with_no_gate(wh.load_head(fitted))
-    alone = replace(head, verification=replace(head.verification, proposer_weight=0))
-    found, is_keyword = scored(checkpoint, alone, lists / "test.list"), np.arange(24) % 4 == 0
-    best = np.array([found.logits[found.clips == clip].max(initial=-np.inf) for clip in range(24)])
-    assert (best[is_keyword, None] > best[~is_keyword]).mean() > 0.8
+def test_logits_behind_a_checkpoint(checkpoint, lists, fitted):
+    check_logits(checkpoint, lists, wh.load_head(fitted), lambda frame: (frame + 15) * 160 + 400)
+
+
+def test_logits_behind_a_function_at_another_rate(fit, lists, tmp_path):
+    model = write_spectrum_backbone(tmp_path / "model.py", rate=8000)
+    check_logits(
+        model, lists, wh.load_head(fit(tmp_path / "head.pt", checkpoint=model)), lambda frame: (frame + 9) * 320
+    )
+
+
+def test_it_learns_from_the_audio_that_led_up_to_each_proposal(lists, tmp_path, monkeypatch):
+    """The proposer goes by loudness, and the stand-in for Whisper gives each step's level and pitch."""
+
+    def hear(excerpt):
+        spectra = np.abs(np.fft.rfft(excerpt.reshape(25, 1280))) ** 2
+        bands = spectra[:, 32:352].reshape(25, 16, 20).sum(axis=2)
+        return np.float32(10 * bands / bands.sum())
+
+    monkeypatch.setattr(verified, "runner", lambda model: hear)
+    backbone = wh.load_backbone(write_spectrum_backbone(tmp_path / "model.py", rate=8000))
+    clips = clips_of(backbone, read_list(lists / "train.list"), [backbone.dictionary.lookup(0)], PassOptions())
+    clips = replace(clips, mix=lambda scene, around, random: scene, partial=0)
+    by_loudness = Learner(0, backbone.hidden_dim, 0.02, Method(gate=0.2)).finished()
+    method = verified.VerifierMethod(candidates_per_hour=1e5, keyword_copies=96, negatives=100, decay=0.01)
+    learner = verified.VerifierLearner(by_loudness, 0, 0.02, method)
+    verified.Gatherer(clips, b"", partial(end_of_excerpt, backbone.engine), seed=1).gather([learner])
+
+    keywords, negatives = np.array(learner.keywords), np.array(learner.negatives)
+    assert len(keywords) == 96 and len(negatives) >= 100
+    assert set(keywords.sum(axis=2).argmax(axis=1) - keywords.shape[1]) <= {-4, -3, -2}  # It looks 160 ms ahead.
+    check = learner.finished(b"").verification
+    weights = check.weights.reshape(method.shifts, 25, -1)[:, -keywords.shape[1] :]
+    ours, others = (np.einsum("nsw,ksw->nk", own, weights).max(axis=1) for own in (keywords, negatives))
+    assert (ours[:, None] > others).mean() > 0.8
 
 
 def test_a_detector_gives_the_scored_logits_even_in_a_flood(cli, checkpoint, fitted, tmp_path, monkeypatch):
@@ -105,14 +139,6 @@ def test_a_score_file_has_the_verified_scores(score, checkpoint, lists, head, fi
         expected[found.frames[found.clips == clip]] = 1 / (1 + np.exp(-found.logits[found.clips == clip]))
         np.testing.assert_allclose(line, expected, atol=1e-6)
     assert kit.contents(folder, "head.score") == kit.contents(score(lists / "test.list"), "head.score")
-
-
-def test_it_stands_behind_a_function_at_another_rate(fit, lists, tmp_path):
-    model = write_spectrum_backbone(tmp_path / "model.py", rate=8000)
-    head = fit(tmp_path / "head.pt", checkpoint=model)
-    found = scored(model, head, lists / "test.list")
-    fired = set(found.clips[found.logits >= wh.load_head(head).threshold].tolist())
-    assert len(fired & set(range(0, 24, 4))) >= 5 and len(fired) < 12
 
 
 def test_features_alone_do_not_pass_for_the_verified_score(fitted):

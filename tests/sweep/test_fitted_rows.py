@@ -24,7 +24,8 @@ def test_the_verifier_is_a_row_that_is_the_commands_head_and_exports(
     monkeypatch.setattr(verified, "MOST_ROUNDS", 2)
     monkeypatch.setattr(verified, "SCALING_EXCERPTS", 16)
     monkeypatch.setattr(
-        "wakeheads.stages.fit.VerifierMethod", lambda: verified.VerifierMethod(candidates_per_hour=2000)
+        "wakeheads.stages.fit.VerifierMethod",
+        lambda: verified.VerifierMethod(candidates_per_hour=2000, keyword_copies=64),
     )
     whisper = shutil.copytree(whisper_folder, tmp_path / "whisper")
     work, recipe = tmp_path / "work", {"variants": [], "keywords": {"<HEY_SNIPS>": 0}, "whisper": "whisper"}
