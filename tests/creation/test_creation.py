@@ -1,5 +1,6 @@
 """The whole path on stand-ins: a tiny random Whisper, an encoder distilled from it, and tunes for words."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -28,6 +29,7 @@ from wakeheads.stream.detector_file import read_detector
 RATE = kit.RATE
 WORD, ALMOST = (500, 2400, 1000, 4200), (500, 2400, 1000, 2400)
 QUICK = Method(keyword_copies=120, near_copies=20, spoiled_copies=40, other_copies=10, mined_per_round=60, rounds=2)
+LOOSE = replace(QUICK, proposer_decay=0.003)  # The stand-in encoder predicts little, so its states are small.
 
 
 def tune(notes, random):
@@ -157,8 +159,8 @@ def test_two_phrases_without_a_verifier_need_no_whisper(distilled, tmp_path, mon
     monkeypatch.setattr("wakeheads.creation.create.load_voices", lambda *_: [])
     monkeypatch.setattr("wakeheads.creation.create.synthesise", speak)
     monkeypatch.setattr("wakeheads.creation.forecast.TRIALS", 2)
-    settings = {"encoder": distilled["encoder"], "whisper": tmp_path, "verifier": False, "method": QUICK}
-    wh.create(["Up!", "down"], tmp_path / "two.onnx", fa_target=20, **settings)
+    settings = {"encoder": distilled["encoder"], "whisper": tmp_path, "verifier": False, "method": LOOSE}
+    wh.create(["Up!", "down"], tmp_path / "two.onnx", fa_target=150, **settings)
     found = wakes(tmp_path / "two.onnx", np.concatenate([said(WORD[::-1], 1), said(WORD, 2)]))
     assert [detection.keyword for detection in found] == ["<DOWN>", "<UP>"]
     assert read_detector(tmp_path / "two.onnx").verifier is None

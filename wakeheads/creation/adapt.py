@@ -1,7 +1,7 @@
 """Correcting a detector by its mistakes.
 
-Each head moves as little as it can to put the mistakes on the right side of its threshold, and only in directions
-that leave the logit of the keyword's mean alone. So it needs none of the audio that it first learnt from.
+False wakes get a veto of their own. For missed words, and where there is no verifier, a head moves as little as it can.
+Neither changes the logit of the keyword's mean, so none of the audio that it first learnt from is needed.
 """
 
 from collections.abc import Sequence
@@ -36,10 +36,13 @@ COPIES_IN_ALL, MOST_COPIES = 400, 16
 PITCHES = (0.9, 1.11)
 LIGHT_MIX = EverydayMix(before=0, after=0, talker=0.15, room=0.2, noise=0.25, clipping=0, dropouts=0)
 NEAR = 2.0  # A candidate this far under the threshold is part of a false wake too.
-MARGIN = 2.0  # How far past the threshold a mistake should end up.
-DECAY = 1.0
+MARGIN = 1.0  # How far past the threshold a mistake should end up.
+DECAY, VETO_DECAY = 3.0, 0.3
+VETO_HEADROOM = 20.0  # A new veto's value for the keyword's mean. The higher, the closer to the false wakes it begins.
 SEARCH_FRAMES = 4
 TOP_ALARMS = 30
+
+Moment = tuple[np.ndarray, int]  # A clip, and a frame of it.
 
 
 @dataclass(frozen=True)
@@ -118,35 +121,48 @@ class _Corrector:
         return sum(logit >= keyword.threshold for logit in logits)
 
     def corrected(self, keyword: Finished, missed: Sequence[np.ndarray], false: Sequence[np.ndarray]) -> Finished:
-        heads, learner = keyword.heads, self.learner
-        moments = [(clip, self._keyword_frame(heads, clip), 1) for clip in missed]
-        moments += [(clip, frame, -1) for clip in false for frame in self._false_frames(keyword, clip)]
-        if not moments:
-            return keyword
-        moments *= int(np.clip(COPIES_IN_ALL // len(moments), 1, MOST_COPIES))
-        copies = list(thread_map(lambda i: self._copy(*moments[i][:2], seed=i), range(len(moments)), learner.workers))
-        signs = np.array([sign for _, _, sign in moments])
-        frames = best_frames(heads.proposer, copies, END_FRAME - SEARCH_FRAMES, END_FRAME + SEARCH_FRAMES)
-        windows = windows_of(copies, frames, heads.proposer.steps)
-
-        # Where a verifier decides, the proposer has only to let the missed words through.
-        taught, bar = (signs > 0, heads.gate) if heads.verifier else (signs != 0, keyword.threshold)
-        proposer = _moved(heads.proposer, windows[taught], signs[taught], bar, keyword.keyword_means[0])
-        new = replace(heads, proposer=proposer)
-        if heads.verifier:
-            excerpts = learner.excerpts(copies, frames, heads.verifier.span)
-            mean, is_missed = keyword.keyword_means[1], signs > 0
-            new = replace(
-                new, vetoes=[_moved(veto, excerpts[is_missed], signs[is_missed], 0, mean) for veto in new.vetoes]
+        if missed:
+            moments = [(clip, self._keyword_frame(keyword.heads, clip)) for clip in missed]
+            keyword = self._at_the_same_rate(keyword, self._hearing(keyword, moments))
+        if moments := [(clip, frame) for clip in false for frame in self._false_frames(keyword, clip)]:
+            windows, excerpts = self._features(keyword.heads, moments)
+            if keyword.heads.verifier:  # A veto only ever lowers a logit, so the threshold can stay.
+                veto = _veto(keyword, keyword.heads.verifier, keyword.heads.proposer(windows), excerpts)
+                return replace(keyword, heads=replace(keyword.heads, vetoes=[*keyword.heads.vetoes, veto]))
+            proposer = _moved(
+                keyword.heads.proposer, windows, keyword.threshold, keyword.keyword_means[0], upwards=False
             )
-            from_others = new.logits(proposer(windows), excerpts) - heads.verifier(excerpts)
-            new = replace(new, verifier=_moved(heads.verifier, excerpts, signs, keyword.threshold - from_others, mean))
+            keyword = self._at_the_same_rate(keyword, replace(keyword.heads, proposer=proposer))
+        return keyword
 
-        # The threshold follows the background's highest logits, so that its rate of false alarms holds.
-        before, after = (learner.background_logits(version)[:TOP_ALARMS].mean() for version in (heads, new))
+    def _hearing(self, keyword: Finished, moments: Sequence[Moment]) -> Heads:
+        heads, means = keyword.heads, keyword.keyword_means
+        windows, excerpts = self._features(heads, moments)
+        if not heads.verifier:
+            return replace(heads, proposer=_moved(heads.proposer, windows, keyword.threshold, means[0]))
+        proposer = _moved(heads.proposer, windows, heads.gate, means[0])  # It has only to let them through.
+        vetoes = [_moved(veto, excerpts, 0, means[1], decay=VETO_DECAY) for veto in heads.vetoes]
+        bars = keyword.threshold - heads.proposer_weight * proposer(windows)
+        return replace(
+            heads, proposer=proposer, verifier=_moved(heads.verifier, excerpts, bars, means[1]), vetoes=vetoes
+        )
+
+    def _at_the_same_rate(self, keyword: Finished, heads: Heads) -> Finished:
+        """The threshold follows the background's highest logits, so that its rate of false alarms holds."""
+        before, after = (self.learner.background_logits(own)[:TOP_ALARMS].mean() for own in (keyword.heads, heads))
         shift = float(after - before)
         tail = replace(keyword.tail, logits=tuple(logit + shift for logit in keyword.tail.logits))
-        return replace(keyword, heads=new, threshold=float(np.float32(keyword.threshold + shift)), tail=tail)
+        return replace(keyword, heads=heads, threshold=float(np.float32(keyword.threshold + shift)), tail=tail)
+
+    def _features(self, heads: Heads, moments: Sequence[Moment]) -> tuple[np.ndarray, np.ndarray]:
+        """The proposer's windows and the verifier's stretches, for several copies of each moment."""
+        repeated = [*moments] * int(np.clip(COPIES_IN_ALL // len(moments), 1, MOST_COPIES))
+        copies = list(
+            thread_map(lambda i: self._copy(*repeated[i], seed=i), range(len(repeated)), self.learner.workers)
+        )
+        frames = best_frames(heads.proposer, copies, END_FRAME - SEARCH_FRAMES, END_FRAME + SEARCH_FRAMES)
+        windows = windows_of(copies, frames, heads.proposer.steps)
+        return windows, self.learner.excerpts(copies, frames, heads.verifier.span) if heads.verifier else windows[:0]
 
     def _keyword_frame(self, heads: Heads, clip: np.ndarray) -> int:
         """The likeliest place, though it may lie under the gate."""
@@ -169,21 +185,38 @@ class _Corrector:
         return heard(LIGHT_MIX(scene, self.surroundings, random), 0, self.learner.encoder)
 
 
+def _veto(keyword: Finished, verifier: StepsHead, proposed: np.ndarray, excerpts: np.ndarray) -> StepsHead:
+    """It takes from the false wakes what they have over the threshold, at every shift at which they come near it."""
+    over = verifier.by_shift(excerpts) + keyword.heads.proposer_weight * proposed[:, None] - keyword.threshold
+    copies, shifts = np.nonzero(over > -NEAR)
+    ends = excerpts.shape[1] - shifts
+    windows = excerpts[copies[:, None], ends[:, None] + np.arange(-verifier.steps, 0)]
+    idle = StepsHead(np.zeros_like(verifier.weight), VETO_HEADROOM)
+    veto = _moved(idle, windows, -over[copies, shifts], keyword.keyword_means[1], upwards=False, decay=VETO_DECAY)
+    return replace(veto, shifts=verifier.shifts)
+
+
 def _moved(
-    head: StepsHead, windows: np.ndarray, signs: np.ndarray, bars: float | np.ndarray, keyword_mean: np.ndarray
+    head: StepsHead,
+    windows: np.ndarray,
+    bars: float | np.ndarray,
+    keyword_mean: np.ndarray,
+    upwards: bool = True,
+    decay: float = DECAY,
 ) -> StepsHead:
-    """The nearest head that puts each window over its bar, or under it for a sign of -1."""
+    """The nearest head that puts each window over its bar, or under it."""
     if not len(windows):
         return head
-    shortfalls = MARGIN - signs * (head(windows) - bars)
+    sign = 1 if upwards else -1
+    shortfalls = MARGIN - sign * (head(windows) - bars)
     anchor = keyword_mean.ravel() / np.linalg.norm(keyword_mean)
     rows = head.best_windows(windows).reshape(len(windows), -1).astype(np.float64)
-    rows = (rows - np.outer(rows @ anchor, anchor)) * signs[:, None]
+    rows = sign * (rows - np.outer(rows @ anchor, anchor))
 
     def loss_and_gradient(step: np.ndarray) -> tuple[float, np.ndarray]:
         left = shortfalls - rows @ step
-        loss = np.logaddexp(0, left).mean() + DECAY / 2 * step @ step
-        return loss, DECAY * step - special.expit(left) @ rows / len(rows)
+        loss = np.logaddexp(0, left).mean() + decay / 2 * step @ step
+        return loss, decay * step - special.expit(left) @ rows / len(rows)
 
     step = optimize.minimize(loss_and_gradient, np.zeros(len(anchor)), jac=True, method="L-BFGS-B").x
     return replace(head, weight=head.weight + step.reshape(head.weight.shape).astype(np.float32))
