@@ -1,10 +1,13 @@
 import argparse
+import contextlib
+import io
 import re
 from pathlib import Path
 
 import pytest
 
-from wakeheads.cli import build_parser
+from tests.backbones.wekws_outputs import write_stored
+from wakeheads.cli import build_parser, main
 from wakeheads.cli.arguments import Parser, check_outputs
 from wakeheads.errors import InputError
 
@@ -37,6 +40,13 @@ def test_a_missing_package_is_named_in_one_line(cli, lists, tmp_path):
     flags = {"test_data": lists / "dev.list", "output_dir": tmp_path / "pool"}
     message = cli.refuses("extract", checkpoint=tmp_path / "mine.py", **flags)
     assert "needs no_such_package, which is not installed" in message
+
+
+def test_a_keyword_that_the_output_cannot_spell_is_escaped(tmp_path):
+    flags = ["--checkpoint", str(write_stored("ctc", tmp_path)), "--out_dir", str(tmp_path / "typed")]
+    with contextlib.redirect_stdout(io.TextIOWrapper(io.BytesIO(), "cp1252", write_through=True)) as out:
+        main(["keyword", "你", *flags])
+    assert rb"\u4f60" in out.buffer.getvalue()
 
 
 def test_an_option_given_twice_adds_up_or_is_refused(cli):

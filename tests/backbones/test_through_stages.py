@@ -91,27 +91,30 @@ def test_a_python_file_goes_through_every_stage_and_a_sweep(cli, lists, tmp_path
     baselines = []
     for text in (OWN_MODEL, OWN_MODEL.replace("1:3", "2:4")):
         source.write_text(text)
-        cli("sweep", recipe, lists=lists, work_dir=tmp_path / "work")
+        flags = {} if baselines else {"fit": True}
+        assert ("| fit" in cli("sweep", recipe, lists=lists, work_dir=tmp_path / "work", **flags)) == bool(flags)
         baselines.append(kit.contents(tmp_path / "work", "scores/*baseline*"))
     assert baselines[0] and baselines[0] != baselines[1]
 
 
-def test_an_fsmn_with_typed_keywords_goes_through_every_stage_and_a_stream(cli, lists, tmp_path):
-    model, typed = write_stored("fsmn", tmp_path), ["hey snips=你好", "other word=好好"]
+@pytest.mark.parametrize(("name", "frame_ms"), [("fsmn", 30), ("ctc", 10)])
+def test_typed_keywords_go_through_every_stage_and_a_stream(name, frame_ms, cli, lists, tmp_path):
+    model, typed = write_stored(name, tmp_path), ["hey snips=你好", "other word=好好"]
     assert "<HEY_SNIPS>: 你 好" in cli("keyword", *typed, checkpoint=model, out_dir=tmp_path / "typed")
     checkpoint = tmp_path / "typed" / "final.pt"
     assert load_backbone(checkpoint).digest == load_backbone(model, keywords=typed).digest
     scores = run_stages(cli, checkpoint, lists, tmp_path)
-    flags = {"test_data": lists / "test.list", "keyword": "hey snips", "frame_shift": 30}
+    flags = {"test_data": lists / "test.list", "keyword": "hey snips", "frame_shift": frame_ms}
     assert "FRR" in cli("evaluate", **flags, score_file=tmp_path / "scores" / "baseline.score")
 
     cli("export", checkpoint=checkpoint, heads=tmp_path / "paper.pt", out_model=tmp_path / "d.onnx")
-    detector, row = Detector(tmp_path / "d.onnx", threshold=1e-6), kit.read_rows(lists / "test.list")[0]
+    detector = Detector(tmp_path / "d.onnx", threshold=1e-6)
+    row = max(kit.read_rows(lists / "test.list"), key=lambda row: scores["baseline"][row["key"]].max())
     chunks = np.array_split(audio.read_recording(row["wav"], kit.RATE), 31)
     first = [*(found for chunk in chunks for found in detector.process(chunk)), *detector.flush()][0]
-    offline = next(own for name, own in scores.items() if "paper" in name)[row["key"]]
+    offline = scores["paper"][row["key"]]
     frame = np.flatnonzero(offline)[0]
-    assert (first.time, first.score) == pytest.approx((frame * 0.03, offline[frame]), abs=2e-6)
+    assert (first.time, first.score) == pytest.approx((frame * frame_ms / 1000, offline[frame]), abs=2e-6)
 
 
 CHECKOUT = """

@@ -3,6 +3,7 @@
 import argparse
 import gc
 import importlib
+import io
 import logging
 import os
 import pkgutil
@@ -77,6 +78,8 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Before torch loads. Threads that spin while they wait starve each other on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     gc.set_threshold(OBJECTS_PER_COLLECTION)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows cannot spell a Chinese keyword.
     arguments = build_parser().parse_args(argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("wakeheads").setLevel(logging.INFO)
