@@ -115,6 +115,7 @@ def test_misses_are_broken_down_by_a_field(sweep, cli, tmp_path):
 @pytest.mark.parametrize(
     ("entries", "cause"),
     [
+        ({"name": "../my sweep"}, "letters, digits"),
         ({"context": []}, "context"),
         ({"pre_thresh": [0.1, 0.1]}, "twice"),
         ({"fa_target": [1, -1]}, "fa_target"),

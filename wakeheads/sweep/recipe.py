@@ -1,5 +1,6 @@
 """Recipe files: everything that defines a sweep but the data."""
 
+import re
 from itertools import product
 from pathlib import Path
 from typing import Annotated, TypeVar
@@ -31,7 +32,7 @@ class Recipe(Struct, forbid_unknown_fields=True):
     `variants` and `losses` are names in the tables of `wakeheads.heads`, to which the files in `python` may add.
     """
 
-    name: Annotated[str, Meta(pattern=r"\A\w[\w-]{0,63}\Z")]
+    name: str
     checkpoint: Path | None = None
     config: Path | None = None
     dictionary: Path | None = field(default=None, name="dict")
@@ -57,6 +58,8 @@ class Recipe(Struct, forbid_unknown_fields=True):
     note: str = ""
 
     def __post_init__(self) -> None:
+        if not re.fullmatch(r"\w[\w-]{0,63}", self.name):
+            raise ValueError("`name` starts the names of files, so it must be 1 to 64 letters, digits, _ and -")
         grid = (self.variants, self.losses, self.seeds, self.contexts, self.gates)
         for values in (*grid, self.budgets, self.fields, list(self.keywords.values())):
             if len(set(values)) != len(values):
