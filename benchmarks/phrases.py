@@ -47,7 +47,6 @@ VARIANTS = {
     "no_other_voices": Variant(Method(paces=(1, 1), pitches=(1, 1))),
     "no_vetoes": Variant(Method(vetoes=0)),
     "one_window": Variant(Method(shifts=1)),
-    "no_proposer_logit": Variant(Method(proposer_weight=0)),
 }
 
 

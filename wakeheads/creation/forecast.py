@@ -35,7 +35,7 @@ class Forecast:
     warnings: list[str]
 
     def __str__(self) -> str:
-        lines = [f"False alarms on the background: {self.threshold}."]
+        lines = [f"False alarms amid constant talk: {self.threshold}."]
         if self.recall:
             shares = ", ".join(f"{name} {share:.0%}" for name, share in self.recall.items())
             lines.append(f"Recall on {self.takes} held-out {self.takes_are} takes: {shares}.")

@@ -177,7 +177,8 @@ class Learner:
             seconds=[len(self._folds) * STEP_SECONDS],
             window_shift=REST_FRAMES,
         )
-        return estimate_tail(trials)
+        tail = estimate_tail(trials)
+        return replace(tail, rates=tuple(self.method.alarm_margin * rate for rate in tail.rates))
 
 
 def peaks_by_height(logits: np.ndarray) -> np.ndarray:

@@ -270,7 +270,7 @@ def change_speed(samples: np.ndarray, speed: float) -> np.ndarray:
 
 def change_pace(samples: np.ndarray, rate: int, factor: float) -> np.ndarray:
     """Plays faster at the same pitch, by FFmpeg's atempo."""
-    import av
+    import av.filter
 
     graph = av.filter.Graph()
     source = graph.add_abuffer(sample_rate=rate, format="flt", layout="mono")
