@@ -51,8 +51,8 @@ class Encoder(nn.Module):
         layers: list[Layer] = []
 
         def add(operation: Operation, weight: Tensor, bias: Tensor, **wiring: Any) -> None:
-            arrays = (np.ascontiguousarray(tensor.detach().cpu().numpy()) for tensor in (weight, bias))
-            layers.append(Layer(operation, *arrays, source=len(layers), **wiring))
+            weights, biases = (np.ascontiguousarray(tensor.detach().cpu().numpy()) for tensor in (weight, bias))
+            layers.append(Layer(operation, weights, biases, source=len(layers), **wiring))
 
         def add_linear(linear: nn.Linear, **wiring: Any) -> None:
             add(Operation.DENSE, linear.weight.T[None], linear.bias, **wiring)

@@ -98,6 +98,6 @@ def add_commands(commands: Any) -> None:
     parser.path("--background_data", "a list of sound for `create` to train against, about six hours", required=True)
     parser.path("--model_dir", "the folder to work in, which `create --encoder` takes", required=True)
     parser.path("--noise", "a list or folder of noises, to mix in beside made-up ones")
-    parser.number("--max_epoch", POSITIVE, 26, "passes over the speech")
+    parser.number("--max_epoch", POSITIVE, 20, "passes over the speech")
     parser.number("--gpu", ranged(int, -1), -1, "GPU number, or -1 for the CPU")
     _add_shared(parser)

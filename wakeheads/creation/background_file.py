@@ -34,13 +34,13 @@ def write_background(path: Path, stored: StoredBackground, rounding: float = ROU
     states = np.hstack([background.encoder, np.roll(background.whisper, ENCODER_LAG_STEPS, axis=0)])
     states = states[: len(states) // BLOCK_STEPS * BLOCK_STEPS]
     axes = np.linalg.eigh(states.T @ states)[1].astype(np.float16)
-    arrays = {
+    arrays: dict[str, np.ndarray] = {
         "version": np.array(FORMAT_VERSION),
         "digests": np.array([stored.encoder, stored.whisper]),
         "mean": stored.scaling.mean,
         "spread": stored.scaling.spread,
         "axes": axes,
-        "rounding": np.float32(rounding),
+        "rounding": np.array(rounding, np.float32),
     }
     for number, blocks in enumerate(np.array_split(states.reshape(-1, BLOCK_STEPS, len(axes)), PARTS)):
         coefficients = fft.dct(blocks @ axes.astype(np.float32), axis=1, norm="ortho") / rounding

@@ -65,7 +65,7 @@ def spoiled(speech: np.ndarray, surroundings: Surroundings, random: Random) -> n
     start, end = faded(speech[:cut]), faded(speech[cut:])
     other = faded(surroundings.unbroken_speech(len(end), random)) * power(speech) ** 0.5
     choices: Sequence[list[np.ndarray]] = ([start], [end], [start, other], [other, end], [end, start], [speech[::-1]])
-    return np.concatenate(choices[random.integers(len(choices))])
+    return np.concatenate(choices[int(random.integers(len(choices)))])
 
 
 def faded(samples: np.ndarray) -> np.ndarray:

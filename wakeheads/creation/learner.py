@@ -98,7 +98,8 @@ class Learner:
         positives, negatives = _outside(positives, left_out), _outside(negatives, left_out)[:: method.near_stride]
         earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
         head = StepsHead.template(windows_of(positives, np.full(len(positives), (earliest + latest) // 2), steps))
-        mined, near = np.zeros(0, int), []
+        mined = np.zeros(0, int)
+        near: list[np.ndarray] = []
         for _ in range(method.rounds):
             keywords = windows_of(positives, best_frames(head, positives, earliest, latest), steps)
             near = [*near[-1:], windows_of(negatives, best_frames(head, negatives), steps)]

@@ -69,7 +69,8 @@ class Voice:
             noise_scale=random.uniform(0.4, 0.9),
             noise_w_scale=random.uniform(0.5, 1.0),
         )
-        samples = np.ravel(self._voice.phoneme_ids_to_audio(self._voice.phonemes_to_ids(list(phonemes)), settings))
+        ids = self._voice.phonemes_to_ids(list(phonemes))
+        samples = np.asarray(self._voice.phoneme_ids_to_audio(ids, settings)).ravel()
         samples = soxr.resample(samples, self._voice.config.sample_rate, RATE)
         return samples / max(np.abs(samples).max(), 1e-3), self.name if speaker is None else f"{self.name}-{speaker}"
 
