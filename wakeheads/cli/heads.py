@@ -32,7 +32,7 @@ def add_commands(commands: Any) -> None:
 
 
 def fit(arguments: Arguments) -> None:
-    """Make the best head we can for a frozen backbone, with its gate and threshold."""
+    """Train a head for rooms on a frozen backbone, with its gate and threshold."""
     from wakeheads.data.lists import read_list
     from wakeheads.heads.files import save_head
     from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER, Whisper

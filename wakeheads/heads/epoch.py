@@ -37,13 +37,13 @@ def _ask_ahead(rows: np.ndarray, later: np.ndarray, used: np.ndarray, clock: int
 
 
 @inline
-def _slope(slopes: np.ndarray, middle: int, reach: float, place: float) -> float:
+def _slope(slopes: np.ndarray, middle: int, reach: np.float32, place: np.float32) -> np.float32:
     """Read a table, at `place` cells from its `middle`. At a kink it is the slope from below, as torch's hinge has."""
     cell = np.ceil(place) - np.float32(1)
     cell = cell if cell > -reach else -reach
     cell = cell if cell < reach - np.float32(1) else reach - np.float32(1)
-    at = middle + 2 * np.int64(cell)
-    return element(slopes, at) + element(slopes, at + 1) * (place - cell)
+    at = middle + 2 * int(cell)
+    return element(slopes, at) + (place - cell) * element(slopes, at + 1)
 
 
 @inline

@@ -67,7 +67,8 @@ class Problem:
             return [self._with_threshold(self._judged(choice, estimator, training.epochs))]
 
         losses = [loss_or_classifier(choice.loss) for choice in choices]
-        descent, selected = Descent(self.examples, list(zip(columns, losses, strict=True)), seed), {}
+        descent = Descent(self.examples, list(zip(columns, losses, strict=True)), seed)
+        selected: dict[int, Head] = {}
         for epoch in range(1, training.epochs + 1):
             descent.advance()
             if training.select == "best" or epoch == training.epochs:

@@ -76,7 +76,7 @@ class Picker:
         kept = np.flatnonzero(~np.isin(picked.clips, long_clips)).tolist()
         for clip in long_clips:
             p = np.concatenate([pieces[clip] for _, pieces in parts if clip in pieces])
-            by_time = {picked.times[place]: place for place in np.flatnonzero(picked.clips == clip)}
+            by_time = {picked.times[place]: place for place in np.flatnonzero(picked.clips == clip).tolist()}
             kept += [by_time[time] for time in self.rule.candidates(p, self.is_keyword[clip])]
         kept.sort(key=picked.clips.__getitem__)
         return Picked(*(values[kept] for values in picked))

@@ -1,4 +1,4 @@
-"""The best head that we can make for a frozen backbone, with its threshold, in one step."""
+"""A head for rooms on a frozen backbone, with its threshold, in one step."""
 
 from collections.abc import Sequence
 from dataclasses import asdict, replace
