@@ -26,7 +26,7 @@ def add_commands(commands: Any) -> None:
     parser.path("--sentences", "a text file of sentences without the phrase (default: English ones)")
     parser.number("--takes", POSITIVE, 120, "times each phrase is spoken; near-misses and sentences scale with it")
     parser.number("--copies", POSITIVE, 8, "clips made from each take, in different voices, rooms and noise")
-    parser.number("--seed", COUNT, 1, "seeds the texts and the changes; Piper's own variation has no seed")
+    parser.number("--seed", COUNT, 1, "seeds the texts, the voices and the changes")
 
     parser = add_command(commands, "train", train)
     parser.path("--config", "a wekws config, or the name of a bundled one (default: ds_tcn, or the checkpoint's)")
