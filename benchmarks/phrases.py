@@ -27,6 +27,7 @@ from wakeheads.stream.detector_file import write_detector
 
 KEYWORDS = ("alexa", "computer", "jarvis", "snowboy")
 RECORDINGS = 10
+NO_VETOES = Method(vetoes=0, named_vetoes=0)
 NO_ROOM = EverydayMix(before=0, after=0, talker=0, room=0, noise=0, music=0)
 
 
@@ -43,10 +44,9 @@ VARIANTS = {
     "text_and_recordings": Variant(recordings=True),
     "recordings": Variant(text=False, recordings=True),
     "no_verifier": Variant(verifier=False),
-    "no_rooms": Variant(Method(mix=NO_ROOM)),
-    "no_other_voices": Variant(Method(paces=(1, 1), pitches=(1, 1))),
-    "no_vetoes": Variant(Method(vetoes=0)),
-    "one_window": Variant(Method(shifts=1)),
+    "no_vetoes": Variant(NO_VETOES),
+    "no_rooms": Variant(replace(NO_VETOES, mix=NO_ROOM)),
+    "one_window": Variant(replace(NO_VETOES, shifts=1)),
 }
 
 

@@ -77,7 +77,8 @@ def test_bad_audio_is_named_together_or_skipped_aloud(cli, commands, lists, tmp_
     ]
     message = cli.refuses(*words, **flags)
     assert "12 audio file(s)" in message and "list:60: " in message and all(row["wav"] in message for row in bad)
-    assert not kit.contents(tmp_path / "out") and not kit.contents(tmp_path, "work/*/*")
+    assert not kit.contents(tmp_path / "out")
+    assert set(kit.contents(tmp_path, "work/*/*")) <= {"work/steps/audio_digests"}  # A cache, and no result.
     cli(*words, **flags, skip_unreadable=True)
     assert all(row["wav"] in cli.log for row in bad)
 

@@ -42,5 +42,6 @@ class Method:
     vetoed_share: float = 0.6
     veto_decay: float = 0.3
     veto_strength: float = 10
+    named_vetoes: int = 12  # At most so many more, each for one similar phrase.
 
     alarm_margin: float = 2  # New speakers in rooms give up to so many times the background's false alarms.

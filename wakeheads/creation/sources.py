@@ -1,6 +1,6 @@
 """Where a phrase's takes come from: text-to-speech, or the user's recordings."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -22,19 +22,24 @@ from wakeheads.synthesis.voices import Line, Voice, choose_voice, quick_voices, 
 
 BOTH_FOLDS = -1
 LONGEST_TAKE_SECONDS = 3.0
+FURTHER_TAKES = 7
 TAKE_MARGIN = RATE // 20
 TOO_ALIKE = 1  # Accents differ by a sound too, so a head must not be taught such a difference.
 
 
 @dataclass
 class Material:
-    """`near` are taught as not being the phrase. `similar` are only tried on the finished detector."""
+    """`near` are taught as not being the phrase. `similar` are only tried on the finished detector.
+
+    `say` gives further takes of any text, if there are voices.
+    """
 
     phrase: str
     synthetic: list[Take] = field(default_factory=list)
     recorded: list[Take] = field(default_factory=list)
     near: list[Take] = field(default_factory=list)
     similar: list[Take] = field(default_factory=list)
+    say: Callable[[str], list[np.ndarray]] | None = None
 
     @property
     def seconds(self) -> float:
@@ -60,6 +65,12 @@ def synthesise(material: Material, voices: Sequence[Voice], method: Method, seed
             kind = material.near if distance > TOO_ALIKE else material.similar
             planned.append((kind, text, Line(voice, voice.phonemes(text))))
 
+    def say(text: str) -> list[np.ndarray]:
+        speakers = [*voices[:FURTHER_TAKES], *([*quick] * FURTHER_TAKES)][:FURTHER_TAKES]
+        lines = [Line(voice, script.keyword(text, voice)) for voice in speakers]
+        return [samples for samples, _ in speak_all(lines, seed + 1, workers)]
+
+    material.say = say
     with progress(f"say {phrase}", len(planned), "take") as bar:
         spoken = speak_all([line for _, _, line in planned], seed, workers)
         for (takes, text, _), (samples, _) in zip(planned, spoken, strict=True):
