@@ -46,7 +46,6 @@ VARIANTS = {
     "no_verifier": Variant(verifier=False),
     "no_vetoes": Variant(NO_VETOES),
     "no_rooms": Variant(replace(NO_VETOES, mix=NO_ROOM)),
-    "one_window": Variant(replace(NO_VETOES, shifts=1)),
 }
 
 
