@@ -40,8 +40,10 @@ class Candidates(NamedTuple):
 def candidates_in(frames: Frames, column: int, gate: float) -> Candidates:
     """The test rule, for the frames that are to be decided now."""
     p, found = np.ascontiguousarray(frames.posteriors[:, column]), []
-    for start, first, last, end, _, _ in frames.segments.tolist():
-        rows = start + find_candidates(p[start:end], gate)
+    highs = np.flatnonzero(p >= gate)
+    counts = np.diff(highs.searchsorted(frames.segments[:, [START, END]]))[:, 0]
+    for count, (start, first, last, end, _, _) in zip(counts.tolist(), frames.segments.tolist(), strict=True):
+        rows = start + find_candidates(p[start:end], gate) if count else highs[:0]  # Most clips never reach the gate.
         found.append(rows if (first, last) == (start, end) else rows[(rows >= first) & (rows < last)])
     return Candidates.by_segment(frames, column, found)
 
