@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import stat
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -14,7 +15,7 @@ import soxr
 from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE
 from wakeheads.data.bad_audio import BadAudio, NothingReadable, UnreadableAudio
 from wakeheads.data.lists import MAX_SECONDS, DataList, Utterance, contradicts
-from wakeheads.data.pcm import PcmFile, open_pcm
+from wakeheads.data.pcm import PcmFile, open_pcm, open_usual_wav
 from wakeheads.errors import InputError
 from wakeheads.parallel import progress, thread_map
 
@@ -56,10 +57,14 @@ def _open_compressed(source: str | BinaryIO) -> "CompressedFile":
 
 @contextmanager
 def _open(source: Source) -> Iterator["PcmFile | CompressedFile"]:
-    if not os.path.isfile(source.path):
-        raise BadAudio("it is not an ordinary file" if os.path.exists(source.path) else "no such file")
     try:
-        file = open_pcm(source.path) or _open_compressed(source.path)
+        status = os.stat(source.path)
+    except (OSError, ValueError):
+        raise BadAudio("no such file") from None
+    if not stat.S_ISREG(status.st_mode):
+        raise BadAudio("it is not an ordinary file")
+    try:
+        file = open_usual_wav(source.path, status.st_size) or open_pcm(source.path) or _open_compressed(source.path)
     except OSError as error:
         raise BadAudio(error.strerror) from None
     with closing(file):

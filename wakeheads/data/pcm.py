@@ -46,6 +46,21 @@ class PcmFile:
             yield block
 
 
+def open_usual_wav(path: str, size: int) -> PcmFile | None:
+    """None unless it is a 16-bit WAV file whose `size` bytes are nearly all samples. That needs no second look."""
+    if not os.fspath(path).endswith(".wav"):
+        return None
+    try:
+        file = soundfile.SoundFile(path)
+    except soundfile.LibsndfileError:
+        return None
+    is_all_samples = file.subtype == "PCM_16" and size <= 2 * file.frames * file.channels + MAX_PADDING_BYTES
+    if file.format == "WAV" and is_all_samples and not _DECLARED_SIZE.search(file.extra_info):
+        return PcmFile(file)
+    file.close()
+    return None
+
+
 def open_pcm(path: str) -> PcmFile | None:
     """None if the file holds anything else."""
     with open(path, "rb", buffering=0) as raw:
