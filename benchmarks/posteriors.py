@@ -11,8 +11,9 @@ import torch
 
 from benchmarks.harness import CORES, Bench, Row, measure, require
 from benchmarks.inputs import DEMO, MDTC, MFCC, random_checkpoint, read_clips
-from wakeheads.backbones.engines.layers import Layer, Operation, Relu
+from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.backbones.frames import FIRST, LAST
+from wakeheads.backbones.layer_graph import add_relu_and_skip
 from wakeheads.backbones.loader import load_backbone
 from wakeheads.data.lists import read_list, write_list
 from wakeheads.formats.onnx_builder import Graph
@@ -33,13 +34,7 @@ def convolutional_graph(layers: list[Layer], rank: int) -> bytes:
             pads = [layer.cached_frames, 0] if rank == 3 else [0, layer.cached_frames, 0, 0]
             group = layer.inputs if is_depthwise else 1
             y = graph.op("Conv", y, weight, layer.bias, dilations=[*spare_axes, layer.dilation], pads=pads, group=group)
-        if layer.relu == Relu.BEFORE_SKIP:
-            y = graph.op("Relu", y)
-        if layer.skip >= 0:
-            y = graph.op("Add", y, values[layer.skip])
-        if layer.relu == Relu.AFTER_SKIP:
-            y = graph.op("Relu", y)
-        values.append(y)
+        values.append(add_relu_and_skip(graph, layer, y, values))
     graph.op("Sigmoid", values[-1], name="y")
     inputs = {"x": [1, layers[0].inputs, *spare_axes, "T"]}
     outputs = {"y": [1, layers[-1].outputs, *spare_axes, "T"]}

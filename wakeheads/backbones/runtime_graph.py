@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from wakeheads.backbones.backbone import Backbone
-from wakeheads.backbones.engines.layers import Layer, Operation, Relu
+from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.backbones.engines.text_keyword import TextKeywords
+from wakeheads.backbones.layer_graph import add_relu_and_skip
 from wakeheads.errors import InputError
 from wakeheads.formats.onnx_builder import Graph
 from wakeheads.frontend.filters import cepstral_transform
@@ -36,13 +37,7 @@ def format_runtime_model(backbone: Backbone) -> bytes:
     for layer in layers:
         add = _recurrence if layer.operation == Operation.RECURRENT else _convolution
         y = add(graph, layer, values[layer.source], cache)
-        if layer.relu == Relu.BEFORE_SKIP:
-            y = graph.op("Relu", y)
-        if layer.skip >= 0:
-            y = graph.op("Add", y, values[layer.skip])
-        if layer.relu == Relu.AFTER_SKIP:
-            y = graph.op("Relu", y)
-        values.append(y)
+        values.append(add_relu_and_skip(graph, layer, y, values))
     logits = graph.op("Transpose", values[-1], perm=[0, 2, 1])
     graph.op("Softmax" if isinstance(engine.readout, TextKeywords) else "Sigmoid", logits, name="output")
     cache.finish("r_cache")

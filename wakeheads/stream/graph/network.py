@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from wakeheads.backbones.engines.layers import Layer, Operation, Relu
+from wakeheads.backbones.engines.layers import Layer, Operation
 from wakeheads.backbones.engines.text_keyword import BLANK, Trellis
+from wakeheads.backbones.layer_graph import add_relu_and_skip
 from wakeheads.formats.onnx_builder import Value
 from wakeheads.stream.graph.call import CallGraph
 
@@ -24,13 +25,7 @@ def add_layers(graph: CallGraph, layers: Sequence[Layer], features: str) -> tupl
         weight, bias = map(graph.constant, (layer.weight, layer.bias), tensor_names(index))
         add = _recurrence if layer.operation == Operation.RECURRENT else _convolution
         y = add(graph, layer, values[layer.source], weight, bias, cache=f"cache_{index}")
-        if layer.relu == Relu.BEFORE_SKIP:
-            y = graph.op("Relu", y)
-        if layer.skip >= 0:
-            y = graph.op("Add", y, values[layer.skip])
-        if layer.relu == Relu.AFTER_SKIP:
-            y = graph.op("Relu", y)
-        values.append(y)
+        values.append(add_relu_and_skip(graph, layer, y, values))
     return values[-1], values[layers[-1].source]
 
 
