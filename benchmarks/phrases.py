@@ -27,7 +27,7 @@ from wakeheads.stream.detector_file import write_detector
 
 KEYWORDS = ("alexa", "computer", "jarvis", "snowboy")
 RECORDINGS = 10
-NO_VETOES = Method(vetoes=0, named_vetoes=0)
+NO_VETOES = Method(vetoes=0)
 NO_ROOM = EverydayMix(before=0, after=0, talker=0, room=0, noise=0, music=0)
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import soundfile
+from msgspec.structs import replace
 
 from benchmarks.phrases import KEYWORDS, parser_of, workshop_of
 from wakeheads import Detector
@@ -27,6 +28,7 @@ NEAR_WORDS = {
     "jarvis": ("jars", "service", "harvest", "nervous"),
     "snowboy": ("snowball", "cowboy", "slow boat", "no way"),
 }
+NEIGHBOURS = {"election": "alexa", "computing": "computer", "travis": "jarvis", "snowball": "snowboy"}
 TAKES_OF_EACH = 10
 LONGEST_WORD_SECONDS = 1.3  # A clip whose sound is longer has noise around its word, and its middle is not the word's.
 OTHER_SEED = 1000
@@ -94,6 +96,14 @@ def main() -> None:
                 [result] = at_own_thresholds(alone[keyword], data, "hiss:-70", workers)
                 grid[-1].append(f"{result.point.alarms} of {len(data)}")
     print(markdown_table("Things like the keyword", grid, 1), flush=True)
+
+    grid = [["Detector for", "Recordings of", "Wakes"]]  # The only near words that we have from real speakers.
+    for phrase, keyword in NEIGHBOURS.items():
+        rows = [replace(row, txt=FILLER) for row in wake.utterances if row.txt == f"<{keyword.upper()}>"]
+        detector = Detector(workshop.detector("text", phrase))
+        [result] = at_own_thresholds(detector, DataList(wake.path, rows), "hiss:-70", workers)
+        grid.append([phrase, keyword, f"{result.point.alarms} of {len(rows)}"])
+    print(markdown_table("The keywords as near words", grid, 2), flush=True)
 
     speech = read_list(arguments.lists / "librispeech" / f"{arguments.split}.list")
     backgrounds = {"speech in a room": (speech, "room:0.7+hiss:-70")}

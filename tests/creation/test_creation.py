@@ -34,9 +34,9 @@ WORD, ALMOST = (500, 2400, 1000, 4200), (500, 2400, 1000, 2400)
 # The stand-ins hear too poorly for the default's loud noise and few candidates,
 # and have no new speakers to allow for.
 MILD = Method(mix=EverydayMix(talker=0.5), proposer_decay=0.03, candidates_per_hour=2500, alarm_margin=1)
-QUICK = replace(
-    MILD, keyword_copies=120, near_copies=20, spoiled_copies=40, other_copies=10, mined_per_round=60, rounds=2
-)
+FEW_COPIES = {"keyword_copies": 120, "near_copies": 20, "spoiled_copies": 40, "other_copies": 10}
+FEW_CALM_COPIES = {"calm_keyword_copies": 20, "calm_near_copies": 10, "similar_copies": 30, "half_copies": 20}
+QUICK = replace(MILD, **FEW_COPIES, **FEW_CALM_COPIES, mined_per_round=60, rounds=2)
 
 
 def tune(notes, random):
@@ -205,19 +205,23 @@ def test_adapt_ends_a_kind_of_false_wake_and_keeps_the_word(cli, created, distil
     assert old.read_bytes() == before
 
 
-def test_a_similar_phrase_that_wakes_it_gets_a_veto_of_its_own(distilled):
+def test_vetoes_lower_a_similar_phrase_and_not_the_word(distilled):
     pretrained, random = Pretrained.load(distilled["encoder"], distilled["whisper"]), np.random.default_rng(0)
-    asked = []
+    takes, similar = (
+        [Take(tune(notes, random), "alike", fold=number % 2) for number in range(6)] for notes in (WORD, ALMOST)
+    )
+    maker = Maker.of(pretrained, None, replace(QUICK, near_share=0.01, vetoed_depth=10), seed=1)
+    heads = maker.learn(Material("word", synthetic=takes, similar=similar)).heads
 
-    def say(text):
-        asked.append(text)
-        return [tune(WORD, random) for _ in range(3)]
+    def lowered(notes):
+        clips = [said(notes, seed) for seed in range(5)]
+        without, with_vetoes = (
+            np.array([maker.learner.best_logit(own, pretrained.encoder.states(clip), clip) for clip in clips])
+            for own in (replace(heads, vetoes=[]), heads)
+        )
+        return without - with_vetoes
 
-    takes = [Take(tune(WORD, random), fold=number % 2) for number in range(6)]
-    near = [Take(tune(WORD, random), "alike"), Take(np.ones(RATE, np.float32), "unlike", fold=1)]
-    maker = Maker.of(pretrained, None, replace(QUICK, near_copies=0, vetoes=0, alarm_margin=0.02), seed=1)
-    learnt = maker.learn(Material("word", synthetic=takes, near=near, say=say))
-    assert asked == ["alike"] and len(learnt.heads.vetoes) == 1
+    assert lowered(ALMOST).min() > 0.5 > lowered(WORD).max()
 
 
 def test_adapt_learns_a_missed_way_of_saying_it(cli, created, distilled, tmp_path):

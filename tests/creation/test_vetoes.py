@@ -3,7 +3,7 @@ import pytest
 
 from wakeheads.data.takes import word_of
 from wakeheads.heads.verifier.steps_head import StepsHead
-from wakeheads.heads.verifier.vetoes import kinds_of, train_veto, vetoed
+from wakeheads.heads.verifier.vetoes import train_vetoes, vetoed
 from wakeheads.synthesis.near_misses import VOWELS, altered
 
 RATE = 16_000
@@ -19,13 +19,25 @@ def test_vetoes_stop_near_misses_that_outscore_a_strangers_keyword():
 
     keywords, near = said(60), np.concatenate([said(30, wrong_step=0), said(30, wrong_step=3)])
     head = StepsHead.template(keywords)
-    kinds = kinds_of(near, keywords, head, count=2)
-    assert sorted(np.flatnonzero(kind).tolist() for kind in kinds) == [list(range(30)), list(range(30, 60))]
-    vetoes = [train_veto(keywords, near[kind], shifts=1, decay=0.01, strength=10) for kind in kinds]
+    vetoes = train_vetoes(keywords, near, count=2, leeway=0.47, shifts=1)
+    assert sorted(np.linalg.norm(veto.weight, axis=1).argmax() for veto in vetoes) == [0, 3]
     strangers, new_near = said(50, clearness=0.7), np.concatenate([said(25, wrong_step=0), said(25, wrong_step=3)])
     assert head(new_near).max() > head(strangers).min()
     assert vetoed(head, vetoes, new_near).max() < vetoed(head, vetoes, strangers).min()
     np.testing.assert_array_equal(vetoed(head, vetoes, keywords), head(keywords))
+
+
+def test_a_veto_is_deaf_to_what_varies_among_the_keywords_copies():
+    random = np.random.default_rng(0)
+    word, wrong_sound, voice = random.normal(size=(3, 4, 16)).astype(np.float32)
+
+    def said(voices, sound=0):
+        return word + sound + np.multiply.outer(voices, voice) + random.normal(0, 0.1, (len(voices), 4, 16))
+
+    near_in_one_voice = said(np.full(20, 2), wrong_sound)
+    [veto] = train_vetoes(said(random.normal(size=100)), near_in_one_voice, count=1, leeway=1, shifts=1)
+    assert veto(said(np.full(20, 3))).min() > 0 > veto(said(np.full(20, -2), wrong_sound)).max()
+    assert train_vetoes(near_in_one_voice, near_in_one_voice[:2], count=5, leeway=1, shifts=1) == []
 
 
 def test_an_altered_phrase_differs_in_two_neighbouring_sounds():

@@ -82,6 +82,12 @@ def test_phonemes_of_several_letters_stay_whole(cli, tmp_path, piper_voice):
 
 
 def test_similar_phrases_are_near_but_never_hold_the_phrase(piper_voice):
-    found = dict(similar_phrases("hey computer", Voice(piper_voice(ENGLISH, list)), count=300))
-    assert found["hey commuter"] == 1 and found["hey computing"] == 3 and found["hay computer"] == 1
+    def spelled_as_said(text):
+        return list(text.replace("ph", "f").replace("c", "k"))
+
+    voice = Voice(piper_voice(ENGLISH, spelled_as_said))
+    found = similar_phrases("hey computer", voice, count=300)
+    assert len(set(found)) == 300 and {"hay computer", "hey computing", "the computer"} <= set(found)
+    assert found.index("hey commuter") < found.index("hey computing")
     assert "hey computers" not in found and "they computer" not in found
+    assert "photo" in similar_phrases("fota", voice, count=5)

@@ -1,6 +1,6 @@
 """A phrase's takes, and things that are not quite it, as a device might hear them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -14,9 +14,9 @@ from wakeheads.heads.verifier.whisper import RATE
 
 BEFORE_END, AFTER_END = int(2.6 * RATE), int(0.6 * RATE)
 FADE_SAMPLES = RATE // 100
-PART_SHARES = (0.35, 0.65)
-
-Draw = Callable[[Random], np.ndarray]
+PART_SHARES, HALF_SHARES = (0.35, 0.65), (0.4, 0.55)
+FIRST_HALVES = 2 / 3  # They wake a detector more often than second ones.
+FOLDS, BOTH_FOLDS = (0, 1), -1
 
 
 @dataclass(frozen=True)
@@ -66,6 +66,11 @@ def spoiled(speech: np.ndarray, surroundings: Surroundings, random: Random) -> n
     other = faded(surroundings.unbroken_speech(len(end), random)) * power(speech) ** 0.5
     choices: Sequence[list[np.ndarray]] = ([start], [end], [start, other], [other, end], [end, start], [speech[::-1]])
     return np.concatenate(choices[int(random.integers(len(choices)))])
+
+
+def half(speech: np.ndarray, random: Random) -> np.ndarray:
+    cut = int(len(speech) * random.uniform(*HALF_SHARES))
+    return faded(speech[:cut] if random.random() < FIRST_HALVES else speech[cut:])
 
 
 def faded(samples: np.ndarray) -> np.ndarray:

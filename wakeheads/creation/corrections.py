@@ -14,8 +14,9 @@ from wakeheads.creation.copies import Copy, heard
 from wakeheads.creation.finished import Finished
 from wakeheads.creation.heads import Heads
 from wakeheads.creation.learner import END_FRAME, FRAME_SAMPLES, Learner, best_frames, windows_of
+from wakeheads.creation.method import CALM_ROOM
 from wakeheads.creation.networks import FRAMES_PER_STEP
-from wakeheads.data.conditions import EverydayMix, Scene, Surroundings, change_speed
+from wakeheads.data.conditions import Scene, Surroundings, change_speed
 from wakeheads.data.sounds import log_uniform
 from wakeheads.heads.verifier.steps_head import StepsHead
 from wakeheads.heads.verifier.whisper import RATE
@@ -24,7 +25,6 @@ from wakeheads.stream.candidates import peak_frames
 
 COPIES_IN_ALL, MOST_COPIES = 400, 16
 PITCHES = (0.9, 1.11)
-LIGHT_MIX = EverydayMix(before=0, after=0, talker=0.15, room=0.2, noise=0.25, clipping=0, dropouts=0)
 NEAR = 2.0  # A candidate this far under the threshold is part of a false wake too.
 MARGIN = 1.0  # How far past the threshold a mistake should end up.
 DECAY, VETO_DECAY = 3.0, 0.3
@@ -41,10 +41,8 @@ class Corrector:
     surroundings: Surroundings
 
     def wakes(self, keyword: Finished, clips: Sequence[np.ndarray]) -> int:
-        return sum(self.logit(keyword, clip) >= keyword.threshold for clip in clips)
-
-    def logit(self, keyword: Finished, clip: np.ndarray) -> float:
-        return self.learner.best_logit(keyword.heads, self.learner.encoder.states(clip), clip)
+        states = self.learner.encoder.states
+        return sum(self.learner.best_logit(keyword.heads, states(clip), clip) >= keyword.threshold for clip in clips)
 
     def corrected(self, keyword: Finished, missed: Sequence[np.ndarray], false: Sequence[np.ndarray]) -> Finished:
         if missed:
@@ -108,15 +106,14 @@ class Corrector:
         random, end = np.random.default_rng(seed), (frame + 1) * FRAME_SAMPLES
         scene = Scene(clip, max(end - RATE, 0), end).cut(max(end - 3 * RATE, 0), end + RATE)
         scene = scene.with_samples(change_speed(scene.samples, log_uniform(random, *PITCHES)))
-        return heard(LIGHT_MIX(scene, self.surroundings, random), 0, self.learner.encoder)
+        return heard(CALM_ROOM(scene, self.surroundings, random), 0, self.learner.encoder)
 
 
 def _veto(keyword: Finished, verifier: StepsHead, proposed: np.ndarray, excerpts: np.ndarray) -> StepsHead:
     """It takes from the false wakes what they have over the threshold, at every shift at which they come near it."""
     over = verifier.by_shift(excerpts) + keyword.heads.proposer_weight * proposed[:, None] - keyword.threshold
     copies, shifts = np.nonzero(over > -NEAR)
-    ends = excerpts.shape[1] - shifts
-    windows = excerpts[copies[:, None], ends[:, None] + np.arange(-verifier.steps, 0)]
+    windows = verifier.windows(excerpts, copies, shifts)
     idle = StepsHead(np.zeros_like(verifier.weight), VETO_HEADROOM)
     veto = _moved(idle, windows, -over[copies, shifts], keyword.keyword_means[1], upwards=False, decay=VETO_DECAY)
     return replace(veto, shifts=verifier.shifts)

@@ -5,17 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wakeheads.creation.copies import Take, heard, in_silence
+from wakeheads.creation.copies import BOTH_FOLDS, Take, heard, in_silence
 from wakeheads.creation.heads import Learnt
 from wakeheads.creation.learner import Learner
-from wakeheads.creation.sources import BOTH_FOLDS, Material
+from wakeheads.creation.sources import Material
 from wakeheads.data.conditions import Condition, Surroundings
 from wakeheads.data.sounds import power
 from wakeheads.metrics import Threshold
 from wakeheads.parallel import thread_map
 
 CONDITIONS = ("clean", "noise", "talker", "sentence", "room")
-TRIALS, SIMILAR_TRIALS = 60, 3
+TRIALS = 60
 LEVEL = 0.03
 SHORTEST_SECONDS = 0.45
 LOWEST_RECALL = 0.9
@@ -63,15 +63,16 @@ class Forecaster:
             takes=min(len(takes), TRIALS),
             takes_are="recorded" if recorded else "synthetic",
             recall=recall,
-            similar=self._similar([take for take in (*material.similar, *material.near) if take.text]),
+            similar=self._similar(material.similar),
             warnings=self._warnings(material, recall),
         )
 
     def _similar(self, takes: Sequence[Take]) -> list[str] | None:
+        """Those whose every take wakes it."""
         if not takes:
             return None
-        wakes = np.reshape(self._wakes([*takes] * SIMILAR_TRIALS, "clean"), (SIMILAR_TRIALS, -1)).mean(axis=0)
-        return [take.text for take, share in zip(takes, wakes, strict=True) if share > 0.5][:MOST_SIMILAR]
+        ignored = {take.text for take, wakes in zip(takes, self._wakes(takes, "clean"), strict=True) if not wakes}
+        return list(dict.fromkeys(take.text for take in takes if take.text not in ignored))[:MOST_SIMILAR]
 
     def _warnings(self, material: Material, recall: dict[str, float]) -> list[str]:
         warnings = [self.threshold.note] if self.threshold.note else []

@@ -29,6 +29,13 @@ class Heads:
         verified = vetoed(self.verifier, self.vetoes, stretches) if self.verifier else 0
         return self.proposer_weight * proposed + verified
 
+    @classmethod
+    def mean_of(cls, by_fold: Sequence["Heads"]) -> "Heads":
+        """Before they have vetoes."""
+        verifiers = [heads.verifier for heads in by_fold if heads.verifier]
+        proposer = StepsHead.mean_of([heads.proposer for heads in by_fold])
+        return replace(by_fold[0], proposer=proposer, verifier=StepsHead.mean_of(verifiers) if verifiers else None)
+
     @property
     def peaks(self) -> Peaks:
         return Peaks(self.gate, before=PEAK_BEFORE, after=PEAK_AFTER)
@@ -41,18 +48,7 @@ class Learnt:
     `keyword_means` has the keyword's mean window for each kind of head, whose logit `adapt` leaves as it is.
     """
 
+    heads: Heads
     without_fold: Sequence[Heads]
     tail: Tail
     keyword_means: Sequence[np.ndarray]
-
-    @property
-    def heads(self) -> Heads:
-        first = self.without_fold[0]
-        verifiers = [heads.verifier for heads in self.without_fold if heads.verifier]
-        proposer = StepsHead.mean_of([heads.proposer for heads in self.without_fold])
-        verifier = StepsHead.mean_of(verifiers) if verifiers else None
-        return replace(first, proposer=proposer, verifier=verifier, vetoes=mean_vetoes(self.without_fold))
-
-
-def mean_vetoes(by_fold: Sequence[Heads]) -> list[StepsHead]:
-    return [StepsHead.mean_of(alike) for alike in zip(*(heads.vetoes for heads in by_fold), strict=True)]

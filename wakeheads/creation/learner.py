@@ -4,30 +4,49 @@ Each is trained twice, on two halves of the takes and of the background, and the
 and every minute of background is new to one of them, which is what thresholds and forecasts rest on.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
 
 from wakeheads.creation.background import STEP_SECONDS, Background, Hear
-from wakeheads.creation.copies import BEFORE_END, Copy
-from wakeheads.creation.heads import PEAK_AFTER, PEAK_BEFORE, REST_FRAMES, Heads, Learnt, mean_vetoes
+from wakeheads.creation.copies import BEFORE_END, FOLDS, Copy
+from wakeheads.creation.examples import Examples
+from wakeheads.creation.heads import PEAK_AFTER, PEAK_BEFORE, REST_FRAMES, Heads, Learnt
 from wakeheads.creation.method import Method
 from wakeheads.creation.networks import FRAMES_PER_STEP, AlwaysOn
 from wakeheads.heads.verifier.excerpts import STEP_SAMPLES, excerpt_before
 from wakeheads.heads.verifier.steps_head import StepsHead, windows_at
 from wakeheads.heads.verifier.training import train_verifier
-from wakeheads.heads.verifier.vetoes import kinds_of, train_veto
+from wakeheads.heads.verifier.vetoes import train_vetoes
 from wakeheads.metrics import Tail, Trials, estimate_tail
 from wakeheads.parallel import thread_map
 from wakeheads.stream.candidates import excerpt_end, peak_frames
 
-FOLDS = (0, 1)
 FOLD_STEPS = 750  # The background changes fold every minute.
 FRAME_SAMPLES = STEP_SAMPLES // FRAMES_PER_STEP
 END_FRAME = BEFORE_END // FRAME_SAMPLES
+
+
+class _Proposals(NamedTuple):
+    """The best candidate of each of some copies: the proposer's logit, and Whisper's last states."""
+
+    logits: np.ndarray
+    stretches: np.ndarray
+    folds: np.ndarray
+
+    def where(self, is_kept: np.ndarray) -> "_Proposals":
+        return _Proposals(*(values[is_kept] for values in self))
+
+    def outside(self, fold: int) -> "_Proposals":
+        return self.where(self.folds != fold)
+
+    def joined(self, other: "_Proposals") -> "_Proposals":
+        return _Proposals(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 @dataclass
@@ -41,37 +60,39 @@ class Learner:
     def __post_init__(self) -> None:
         self._folds = np.arange(len(self.background.encoder)) // FOLD_STEPS % len(FOLDS)
 
-    def learn(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int) -> Learnt:
-        method = self.method
+    def learn(self, examples: Examples, steps: int) -> Learnt:
+        method, positives, negatives = self.method, examples.positives, examples.negatives
         proposers = list(thread_map(partial(self._proposer, positives, negatives, steps), FOLDS, self.workers))
         proposed = self._held_out(proposers, self.background.encoder)
         peaks = peaks_by_height(proposed)
         candidates = peaks[: max(round(method.candidates_per_hour * self.background.hours), 1)]
         gate = float(proposed[candidates[-1]])
         proposer = StepsHead.mean_of(proposers)
-        earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
-        frames = best_frames(proposer, positives, earliest - 2, latest + 2)
-        means = [windows_of(positives, frames, steps).mean(axis=0)]
+        means = [windows_of(positives, self._keyword_frames(proposer, positives), steps).mean(axis=0)]
         if self.verifier is None:
-            heads = [Heads(own, gate, None, 1.0) for own in proposers]
-            return Learnt(heads, self._tail(candidates, proposed[candidates]), means)
+            by_fold = [Heads(own, gate, None, 1.0) for own in proposers]
+            return Learnt(Heads.mean_of(by_fold), by_fold, self._tail(candidates, proposed[candidates]), means)
 
-        keywords = self.excerpts(positives, frames, steps + method.shifts - 1)
-        near = self.excerpts(negatives, best_frames(proposer, negatives), steps + method.shifts - 1)
-        verifiers = [
-            self._verifier(keywords[_is_outside(positives, fold)], near[_is_outside(negatives, fold)], peaks, fold)
-            for fold in FOLDS
-        ]
-        verifier = StepsHead.mean_of(verifiers)
-        keyword_windows = verifier.best_windows(keywords)
-        vetoes = self._vetoes(verifier, keyword_windows, positives, near, negatives)
-        heads = [Heads(proposers[fold], gate, verifiers[fold], method.proposer_weight, vetoes[fold]) for fold in FOLDS]
+        span = steps + method.shifts - 1
+        keywords = self._proposals(proposer, positives, span, are_keywords=True)
+        near = self._proposals(proposer, [*negatives, *examples.calm_negatives], span, are_keywords=False)
+        verifiers = [self._verifier(keywords.outside(fold), near.outside(fold), peaks, fold) for fold in FOLDS]
+        by_fold = [Heads(proposers[fold], gate, verifiers[fold], method.proposer_weight) for fold in FOLDS]
+        heads, stretches = Heads.mean_of(by_fold), self._background_stretches(candidates, span)
+        means.append(StepsHead.mean_of(verifiers).best_windows(keywords.stretches).mean(axis=0))
 
-        # No veto has heard the background, so the finished ones can be judged on it.
-        judges = [replace(own, vetoes=mean_vetoes(heads)) for own in heads]
-        stretches = self._background_stretches(candidates, verifier.span)
-        logits = np.choose(self._folds[candidates], [own.logits(proposed[candidates], stretches) for own in judges])
-        return Learnt(heads, self._tail(candidates, logits), [*means, keyword_windows.mean(axis=0)])
+        def tail_with(vetoes: Sequence[StepsHead]) -> Tail:
+            """No veto has heard the background, so the finished ones can be judged on it."""
+            logits = [replace(own, vetoes=vetoes).logits(proposed[candidates], stretches) for own in by_fold]
+            return self._tail(candidates, np.choose(self._folds[candidates], logits))
+
+        if method.vetoes:
+            keywords = keywords.joined(self._proposals(proposer, examples.calm_positives, span, are_keywords=True))
+            lowest = tail_with([]).logit_at(1) - method.vetoed_depth
+            wakers = near.where((near.logits >= gate) & (heads.logits(near.logits, near.stretches) > lowest))
+            heads = self._with_vetoes(heads, keywords, wakers)
+            by_fold = [self._with_vetoes(by_fold[fold], keywords.outside(fold), wakers.outside(fold)) for fold in FOLDS]
+        return Learnt(heads, by_fold, tail_with(heads.vetoes), means)
 
     def background_logits(self, heads: Heads) -> np.ndarray:
         """Of its candidates, highest first."""
@@ -95,7 +116,8 @@ class Learner:
     def _proposer(self, positives: Sequence[Copy], negatives: Sequence[Copy], steps: int, left_out: int) -> StepsHead:
         """A keyword counts as its best window near its end, and anything else as its best window."""
         method = self.method
-        positives, negatives = _outside(positives, left_out), _outside(negatives, left_out)[:: method.near_stride]
+        positives, negatives = _outside(positives, left_out), _outside(negatives, left_out)
+        negatives = [negatives[number] for number in self._few_of(len(negatives))]
         earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
         head = StepsHead.template(windows_of(positives, np.full(len(positives), (earliest + latest) // 2), steps))
         mined = np.zeros(0, int)
@@ -108,39 +130,34 @@ class Learner:
             head = head.refitted(keywords, others, method.proposer_decay)
         return head
 
-    def _verifier(self, keywords: np.ndarray, near: np.ndarray, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
+    def _verifier(self, keywords: _Proposals, near: _Proposals, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
         """It learns on the excerpts that the proposer would send, and on the background that is hard for either."""
         method, whisper = self.method, self.background.whisper
         mined = self._verified_step(self._hardest(proposer_peaks, left_out))
+        few_near = near.stretches[self._few_of(len(near.stretches))]
 
         def negatives_for(head: StepsHead) -> np.ndarray:
             nonlocal mined
             mined = np.union1d(mined, self._hardest(peaks_by_height(head.along(whisper)), left_out))
-            return np.concatenate([near[:: method.near_stride], windows_at(whisper, mined, head.span)])
+            return np.concatenate([few_near, windows_at(whisper, mined, head.span)])
 
-        return train_verifier(keywords, negatives_for, method.shifts, method.verifier_rounds, method.verifier_decay)
+        settings = (method.shifts, method.verifier_rounds, method.verifier_decay)
+        return train_verifier(keywords.stretches, negatives_for, *settings)
 
-    def _vetoes(
-        self,
-        verifier: StepsHead,
-        keyword_windows: np.ndarray,
-        positives: Sequence[Copy],
-        near: np.ndarray,
-        negatives: Sequence[Copy],
-    ) -> list[list[StepsHead]]:
-        """For each fold, one against each kind of the near misses that the verifier rates highest."""
-        method = self.method
-        hardest = np.argsort(-verifier(near), kind="stable")[: round(len(near) * method.vetoed_share)]
-        windows = verifier.best_windows(near[hardest])
-        kinds = kinds_of(windows, keyword_windows, verifier, method.vetoes)
+    def _with_vetoes(self, heads: Heads, keywords: _Proposals, near: _Proposals) -> Heads:
+        assert heads.verifier
+        method, windows = self.method, heads.verifier.best_windows
+        settings = (method.vetoes, method.veto_leeway, method.shifts)
+        return replace(heads, vetoes=train_vetoes(windows(keywords.stretches), windows(near.stretches), *settings))
 
-        def train(left_out: int) -> list[StepsHead]:
-            keywords = keyword_windows[_is_outside(positives, left_out)]
-            is_heard = _is_outside(negatives, left_out)[hardest]
-            settings = (method.shifts, method.veto_decay, method.veto_strength)
-            return [train_veto(keywords, windows[kind & is_heard], *settings) for kind in kinds]
+    def _keyword_frames(self, proposer: StepsHead, copies: Sequence[Copy]) -> np.ndarray:
+        earliest, latest = (END_FRAME + frames for frames in self.method.proposal_frames)
+        return best_frames(proposer, copies, earliest - 2, latest + 2)
 
-        return list(thread_map(train, FOLDS, self.workers))
+    def _proposals(self, proposer: StepsHead, copies: Sequence[Copy], span: int, are_keywords: bool) -> _Proposals:
+        frames = self._keyword_frames(proposer, copies) if are_keywords else best_frames(proposer, copies)
+        logits = proposer(windows_of(copies, frames, proposer.steps))
+        return _Proposals(logits, self.excerpts(copies, frames, span), np.array([copy.fold for copy in copies]))
 
     def _background_stretches(self, candidates: np.ndarray, span: int) -> np.ndarray:
         return windows_at(self.background.whisper, self._verified_step(candidates), span)
@@ -161,6 +178,10 @@ class Learner:
     def _verified_step(self, steps: np.ndarray) -> np.ndarray:
         """The last step of the excerpt for a candidate in each of these."""
         return np.minimum(steps + PEAK_AFTER // FRAMES_PER_STEP, len(self._folds) - 1)
+
+    def _few_of(self, count: int) -> np.ndarray:
+        """At random, since a stride would meet the same takes again and again."""
+        return np.random.default_rng(0).permutation(count)[: math.ceil(count * self.method.near_share)]
 
     def _hardest(self, peaks: np.ndarray, left_out: int) -> np.ndarray:
         return peaks[self._folds[peaks] != left_out][: self.method.mined_per_round]
@@ -188,10 +209,6 @@ def peaks_by_height(logits: np.ndarray) -> np.ndarray:
     size = before + 1 + after
     peaks = np.flatnonzero(logits == ndimage.maximum_filter1d(logits, size, origin=before - size // 2))
     return peaks[np.argsort(-logits[peaks], kind="stable")]
-
-
-def _is_outside(copies: Sequence[Copy], fold: int) -> np.ndarray:
-    return np.array([copy.fold != fold for copy in copies], bool)
 
 
 def _outside(copies: Sequence[Copy], fold: int) -> list[Copy]:

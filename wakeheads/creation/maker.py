@@ -1,15 +1,12 @@
 """From one phrase's takes to its heads and its forecast."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
 from wakeheads.creation.background import STEP_SECONDS, Background, hear_background
-from wakeheads.creation.copies import in_silence
-from wakeheads.creation.corrections import Corrector
 from wakeheads.creation.examples import Copier
-from wakeheads.creation.finished import Finished
 from wakeheads.creation.forecast import Forecast, Forecaster
 from wakeheads.creation.heads import Learnt
 from wakeheads.creation.learner import Learner
@@ -25,8 +22,6 @@ from wakeheads.heads.verifier.whisper import RATE
 FEWEST_STEPS = 10
 SLOW_SPEAKER = 1.15
 RIVAL_TAKES = 4
-QUIET_LEVEL, QUIET_DBFS = 0.2, -70
-NEARLY, FEWEST_WAKES = 1.0, 2
 
 
 @dataclass(frozen=True)
@@ -51,28 +46,8 @@ class Maker:
         others = [
             take for rival in rivals for takes in (rival.recorded, rival.synthetic) for take in takes[:RIVAL_TAKES]
         ]
-        positives, negatives = self.copier.examples(material, others)
-        learnt = self.learner.learn(positives, negatives, steps=steps_for(material.seconds, self.learner.method))
-        return self._with_named_vetoes(material, learnt) if learnt.heads.verifier else learnt
-
-    def _with_named_vetoes(self, material: Material, learnt: Learnt) -> Learnt:
-        """Each similar phrase that comes near to waking it is said again, and corrected as a false wake would be."""
-        keyword = Finished.of(material.phrase, learnt, fa_target=1)
-        corrector, random = Corrector(self.learner, self.copier.surroundings), np.random.default_rng(self.copier.seed)
-
-        def in_quiet(speech: np.ndarray) -> np.ndarray:
-            return self.copier.surroundings.hiss(in_silence(speech * QUIET_LEVEL), random, QUIET_DBFS).samples
-
-        logits = {take.text: corrector.logit(keyword, in_quiet(take.samples)) for take in material.near if take.text}
-        nearest = sorted(logits, key=logits.__getitem__, reverse=True)[: self.learner.method.named_vetoes]
-        first_new = len(keyword.heads.vetoes)
-        for text in nearest:
-            if material.say and logits[text] > keyword.threshold - NEARLY:
-                clips = [in_quiet(speech) for speech in material.say(text)]
-                if corrector.wakes(keyword, clips) >= FEWEST_WAKES:
-                    keyword = corrector.corrected(keyword, missed=[], false=clips)
-        added = keyword.heads.vetoes[first_new:]
-        return replace(learnt, without_fold=[replace(own, vetoes=[*own.vetoes, *added]) for own in learnt.without_fold])
+        examples = self.copier.examples(material, others, with_calm=self.learner.verifier is not None)
+        return self.learner.learn(examples, steps=steps_for(material.seconds, self.learner.method))
 
     def forecast(self, material: Material, learnt: Learnt, fa_target: float) -> Forecast:
         threshold = learnt.tail.threshold(fa_target)

@@ -1,12 +1,12 @@
 """Where a phrase's takes come from: text-to-speech, or the user's recordings."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from wakeheads.creation.copies import Take, faded
+from wakeheads.creation.copies import BOTH_FOLDS, FOLDS, Take, faded
 from wakeheads.creation.method import Method
 from wakeheads.data.audio import read_recording
 from wakeheads.data.conditions import Scene
@@ -20,26 +20,19 @@ from wakeheads.synthesis.script import Script
 from wakeheads.synthesis.similar import similar_phrases
 from wakeheads.synthesis.voices import Line, Voice, choose_voice, quick_voices, speak_all
 
-BOTH_FOLDS = -1
 LONGEST_TAKE_SECONDS = 3.0
-FURTHER_TAKES = 7
 TAKE_MARGIN = RATE // 20
-TOO_ALIKE = 1  # Accents differ by a sound too, so a head must not be taught such a difference.
 
 
 @dataclass
 class Material:
-    """`near` are taught as not being the phrase. `similar` are only tried on the finished detector.
-
-    `say` gives further takes of any text, if there are voices.
-    """
+    """`near` are made-up near misses, and `similar` are real words that sound like the phrase."""
 
     phrase: str
     synthetic: list[Take] = field(default_factory=list)
     recorded: list[Take] = field(default_factory=list)
     near: list[Take] = field(default_factory=list)
     similar: list[Take] = field(default_factory=list)
-    say: Callable[[str], list[np.ndarray]] | None = None
 
     @property
     def seconds(self) -> float:
@@ -60,21 +53,15 @@ def synthesise(material: Material, voices: Sequence[Voice], method: Method, seed
             voice = choose_voice(quick, random)
             planned.append((material.near, "", Line(voice, draw(phrase, voice))))
     if quick[0].is_english:
-        for text, distance in similar_phrases(phrase, quick[0], method.similar_phrases):
-            voice = choose_voice(quick, random)
-            kind = material.near if distance > TOO_ALIKE else material.similar
-            planned.append((kind, text, Line(voice, voice.phonemes(text))))
+        for number, text in enumerate(similar_phrases(phrase, quick[0], method.similar_phrases)):
+            for fold in FOLDS:
+                voice = quick[(number + fold) % len(quick)]
+                planned.append((material.similar, text, Line(voice, script.keyword(text, voice))))
 
-    def say(text: str) -> list[np.ndarray]:
-        speakers = [*voices[:FURTHER_TAKES], *([*quick] * FURTHER_TAKES)][:FURTHER_TAKES]
-        lines = [Line(voice, script.keyword(text, voice)) for voice in speakers]
-        return [samples for samples, _ in speak_all(lines, seed + 1, workers)]
-
-    material.say = say
     with progress(f"say {phrase}", len(planned), "take") as bar:
         spoken = speak_all([line for _, _, line in planned], seed, workers)
         for (takes, text, _), (samples, _) in zip(planned, spoken, strict=True):
-            takes.append(Take(Scene.of(samples, RATE).speech, text, fold=len(takes) % 2))
+            takes.append(Take(Scene.of(samples, RATE).speech, text, fold=len(takes) % len(FOLDS)))
             bar.update()
     if material.seconds > LONGEST_TAKE_SECONDS:
         raise InputError(f"{phrase}: takes over {LONGEST_TAKE_SECONDS:g} s to say; choose a shorter phrase")
@@ -114,5 +101,5 @@ def read_takes(files: Iterable[Path]) -> list[Take]:
                 raise InputError(f"{file}: {cause}; say only the phrase, and pause for a second between takes")
             take = samples[max(start - TAKE_MARGIN, 0) : end + TAKE_MARGIN]
             found.append(faded(take) / np.abs(take).max())
-    folds = [BOTH_FOLDS] if len(found) == 1 else [number % 2 for number in range(len(found))]
+    folds = [BOTH_FOLDS] if len(found) == 1 else [number % len(FOLDS) for number in range(len(found))]
     return [Take(samples, fold=fold) for samples, fold in zip(found, folds, strict=True)]

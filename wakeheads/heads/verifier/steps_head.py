@@ -48,8 +48,12 @@ class StepsHead:
 
     def best_windows(self, stretches: np.ndarray) -> np.ndarray:
         """(n, steps, width): the window of each stretch that gives its logit."""
-        ends = stretches.shape[1] - self.by_shift(stretches).argmax(axis=1)
-        return stretches[np.arange(len(stretches))[:, None], ends[:, None] + np.arange(-self.steps, 0)]
+        return self.windows(stretches, np.arange(len(stretches)), self.by_shift(stretches).argmax(axis=1))
+
+    def windows(self, stretches: np.ndarray, chosen: np.ndarray, shifts: np.ndarray) -> np.ndarray:
+        """(len(chosen), steps, width): the window of each chosen stretch at its shift."""
+        ends = stretches.shape[1] - shifts
+        return stretches[chosen[:, None], ends[:, None] + np.arange(-self.steps, 0)]
 
     def by_shift(self, stretches: np.ndarray) -> np.ndarray:
         """(n, shifts) logits."""
