@@ -153,7 +153,7 @@ def test_the_graph_takes_frames_that_do_not_divide_a_call(tmp_path, settings):
 def test_a_verifier_may_not_read_other_files_or_be_of_another_size(tmp_path):
     write_detector(tmp_path / "a.onnx", file := detector_file())
     model = onnx.load(tmp_path / "a.onnx")
-    (choice,) = (node for node in model.graph.node if node.op_type == "If")
+    choice, *_ = (node for node in model.graph.node if node.op_type == "If")
     tensor = onnx.helper.get_node_attr_value(choice, "then_branch").initializer[-1]
     onnx.external_data_helper.set_external_data(tensor, "weights.bin")
     (tmp_path / "b.onnx").write_bytes(model.SerializeToString())

@@ -33,7 +33,8 @@ class FrontEnd:
         """The clips' features one after another, and each clip's number of frames."""
         sizes = np.array([len(clip) for clip in clips])
         counts = self.settings.analysis_counts(sizes)
-        samples = np.concatenate(clips, dtype=np.float32)
+        is_alone = len(clips) == 1  # As each block of a long file is, and copying those takes a tenth of the time.
+        samples = np.require(clips[0], np.float32, ("C", "W")) if is_alone else np.concatenate(clips, dtype=np.float32)
         features = compute_features(samples, np.cumsum(sizes) - sizes, counts, *self._tables)
         if not self.settings.is_stacked:
             return features, counts

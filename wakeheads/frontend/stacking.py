@@ -1,5 +1,7 @@
 """wekws's `context_expansion` and `frame_skip`: neighbouring frames side by side, and only every few kept."""
 
+from functools import lru_cache, partial
+
 import numpy as np
 
 from wakeheads.frontend.settings import FeatureSettings
@@ -21,8 +23,10 @@ def stacked_frames(settings: FeatureSettings, counts: np.ndarray) -> tuple[np.nd
 def side_by_side(settings: FeatureSettings, features: np.ndarray, frames: np.ndarray) -> np.ndarray:
     """Rows made of the given (rows, lags) frames. Each warp's frames stay together."""
     warps = features.shape[1] // settings.frame_dim
-    by_warp = features[frames].reshape(*frames.shape, warps, settings.frame_dim).swapaxes(1, 2)
-    return np.ascontiguousarray(by_warp).reshape(len(frames), warps * settings.dim)
+    rows = features.take(frames, axis=0)
+    if warps > 1:
+        rows = rows.reshape(*frames.shape, warps, settings.frame_dim).swapaxes(1, 2)
+    return rows.reshape(len(frames), frames.shape[1] * features.shape[1])
 
 
 class StreamStacker:
@@ -30,7 +34,7 @@ class StreamStacker:
 
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
-        self._lags = np.arange(settings.stack_size)
+        self._frames_of = lru_cache(maxsize=4)(partial(_frames_of_rows, settings))  # Live chunks are all alike.
         self._kept: np.ndarray | None = None
         self._next = 0  # Where the next row begins, counted from the first kept frame.
 
@@ -39,10 +43,16 @@ class StreamStacker:
         if self._kept is None and len(features):
             self._kept = features[:1].repeat(settings.left_context, axis=0)
         recent = features if self._kept is None else np.concatenate((self._kept, features))
-        starts = np.arange(self._next, len(recent) - settings.stack_size + 1, settings.frame_skip)
-        self._next += len(starts) * settings.frame_skip
+        frames = self._frames_of(self._next, len(recent))
+        self._next += len(frames) * settings.frame_skip
         if len(recent):
             done = min(self._next, len(recent))
             self._kept = recent[done:]
             self._next -= done
-        return side_by_side(settings, recent, starts[:, None] + self._lags)
+        return side_by_side(settings, recent, frames)
+
+
+def _frames_of_rows(settings: FeatureSettings, first: int, count: int) -> np.ndarray:
+    """(rows, lags) among `count` frames, from `first` on."""
+    starts = np.arange(first, count - settings.stack_size + 1, settings.frame_skip)
+    return starts[:, None] + np.arange(settings.stack_size)

@@ -62,11 +62,11 @@ class _PeakFinder:
 
     def push(self, logits: np.ndarray, hidden: np.ndarray, final: bool) -> Iterator[Proposal]:
         ending = [np.full((self._after, len(self._columns)), -np.inf, np.float32)] if final else []
-        z = np.concatenate([self._recent, logits[:, self._columns], *ending])
+        z = np.concatenate([self._recent, logits.take(self._columns, axis=1), *ending])
         first, count = self._next_frame, max(len(z) - self._before - self._after, 0)
         self._recent, self._next_frame = z[count:], first + count
-        reaching = (z[self._before : self._before + count] >= self._gates).any(axis=0)
-        for place in np.nonzero(reaching)[0]:
+        _, reaching = (z[self._before : self._before + count] >= self._gates).nonzero()
+        for place in sorted(set(reaching.tolist())):
             head, peaks = self._proposers[place]
             for frame in _inner_peaks(z[:, place], peaks).tolist():
                 yield head, first + frame, float(z[self._before + frame, place])
@@ -146,7 +146,7 @@ class _Verification:
             if head and proposal.head in allowed:
                 if verifier not in outputs:
                     outputs[verifier] = verifier(self._excerpt(end, verifier.excerpt))
-                sums = (weights * outputs[verifier]).sum(axis=2) + biases
+                sums = np.einsum("pvs,s->pv", weights, outputs[verifier]) + biases
                 logit = sums.min(axis=1).max() + head.proposer_weight * proposal.logit
                 yield proposal._replace(logit=float(np.float32(logit)))
 

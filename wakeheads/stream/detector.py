@@ -110,6 +110,8 @@ class Detector:
         return found
 
     def _detections(self, candidates: list[Candidate]) -> list[Detection]:
+        if not candidates:
+            return []
         return sorted(map(self.describe, self.alarms(candidates)), key=lambda detection: detection.time)
 
     def candidates(self, samples: Samples) -> list[Candidate]:
@@ -122,7 +124,7 @@ class Detector:
         if samples.shape[1] != len(self._channels):
             raise ValueError(f"samples must be of {len(self._channels)} channel(s), as the stream's were so far")
         for start in range(0, len(samples), BLOCK_SAMPLES):
-            blocks = [as_floats(channel) for channel in samples[start : start + BLOCK_SAMPLES].T]
+            blocks = [as_floats(samples[start : start + BLOCK_SAMPLES, i]) for i in range(samples.shape[1])]
             for stream, block in zip(self._channels, blocks, strict=True):
                 found += stream.push(block)
         return sorted(found)

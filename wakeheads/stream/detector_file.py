@@ -162,7 +162,7 @@ def _engine(description: _Backbone, model: onnx.ModelProto) -> CompiledEngine:
 
 
 def _verifier(model: onnx.ModelProto, input_name: str, input_shape: list[int]) -> bytes:
-    (choice,) = (node for node in model.graph.node if node.op_type == "If")
+    choice, *_ = (node for node in model.graph.node if node.op_type == "If")  # The heads' own come after it.
     graph = onnx.helper.get_node_attr_value(choice, "then_branch")
     graph.input.append(onnx.helper.make_tensor_value_info(input_name, onnx.TensorProto.FLOAT, input_shape))
     return verifier_model(graph)

@@ -154,29 +154,43 @@ def add_verification(
         granted[index] = op("And", graph.any(asks), op("LessOrEqual", debt, (BURST - 1) * cost))
         graph.carry(state, op("Add", debt, op("Mul", graph.floats(granted[index]), cost)))
     runs = graph.any(op("Concat", *granted.values(), axis=0))
-    embedding = op("Reshape", _only_if(graph, runs, verifier, audio), [-1, 1])
+    embedding = op("Reshape", _verifier_output(graph, runs, verifier, audio), [-1, 1])
 
     verified = list(proposals)
     for index, asks in asking.items():
         head = heads[index].verifier
         assert head is not None
         weights, biases = head.as_arrays(math.prod(shape_of(verifier.output[0])))
-        sums = op("Add", op("MatMul", weights, embedding), biases[:, None])
+        sums = op("Add", _product_if(graph, granted[index], weights, embedding), biases[:, None])
         own = op("ReduceMax", op("ReduceMin", sums, axes=[1], keepdims=0), axes=[0], keepdims=0)
         logits = op("Add", own, op("Mul", proposals[index].logits, float(head.proposer_weight)))
         verified[index] = Proposals(op("And", asks, granted[index]), logits)
     return verified
 
 
-def _only_if(graph: CallGraph, condition: str, verifier: onnx.GraphProto, audio: str) -> str:
-    """The verifier's output, or zeros. Its graph becomes the branch as it stands, so that it can be read back."""
+def _verifier_output(graph: CallGraph, condition: str, verifier: onnx.GraphProto, audio: str) -> str:
+    """Its graph becomes the branch as it stands, so that it can be read back."""
     given, output = verifier.input[0], verifier.output[0]
     excerpt = graph.op("Slice", audio, [-math.prod(shape_of(given))], [2**62])
     graph.op("Reshape", excerpt, shape_of(given), name=given.name)
-    branch = helper.make_graph(verifier.node, "verifier", [], [output], verifier.initializer)
-    zeros = helper.make_node("ConstantOfShape", [graph.constant(shape_of(output))], ["unverified"])
-    nothing = helper.make_tensor_value_info("unverified", onnx.TensorProto.FLOAT, shape_of(output))
-    otherwise = helper.make_graph([zeros], "no_verifier", [], [nothing])
+    return _only_if(graph, condition, helper.make_graph(verifier.node, "verifier", [], [output], verifier.initializer))
+
+
+def _product_if(graph: CallGraph, condition: str, weights: np.ndarray, column: str) -> str:
+    """With its vetoes, a head has nearly as many weights as the always-on encoder."""
+    name = f"product_{len(graph.nodes)}"
+    product = helper.make_node("MatMul", [graph.constant(weights), column], [name])
+    output = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [*weights.shape[:-1], 1])
+    return _only_if(graph, condition, helper.make_graph([product], name, [], [output]))
+
+
+def _only_if(graph: CallGraph, condition: str, branch: onnx.GraphProto) -> str:
+    """The branch's one output, or zeros."""
+    name, shape = f"no_{branch.name}", shape_of(branch.output[0])
+    zeros = helper.make_node("ConstantOfShape", [graph.constant(shape)], [name])
+    otherwise = helper.make_graph(
+        [zeros], name, [], [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
+    )
     return graph.op("If", condition, then_branch=branch, else_branch=otherwise)
 
 
