@@ -15,7 +15,7 @@ import soxr
 from wakeheads.constants import INT16_STEP, MAX_FLOAT_SAMPLE
 from wakeheads.data.bad_audio import BadAudio, NothingReadable, UnreadableAudio
 from wakeheads.data.lists import MAX_SECONDS, DataList, Utterance, contradicts
-from wakeheads.data.pcm import PcmFile, open_pcm, open_usual_wav
+from wakeheads.data.pcm import PcmFile, open_pcm
 from wakeheads.errors import InputError
 from wakeheads.parallel import progress, thread_map
 
@@ -64,7 +64,7 @@ def _open(source: Source) -> Iterator["PcmFile | CompressedFile"]:
     if not stat.S_ISREG(status.st_mode):
         raise BadAudio("it is not an ordinary file")
     try:
-        file = open_usual_wav(source.path, status.st_size) or open_pcm(source.path) or _open_compressed(source.path)
+        file = open_pcm(source.path, status.st_size) or _open_compressed(source.path)
     except OSError as error:
         raise BadAudio(error.strerror) from None
     with closing(file):
