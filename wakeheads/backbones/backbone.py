@@ -48,7 +48,7 @@ class Backbone:
         """(T, outputs of the network). For a CTC model, their softmax is each token's posterior."""
         engine = self.exportable()
         features, counts = engine.front_end.batch([as_floats(samples)])
-        return engine.network.run(features, counts, engine.network.new_cache())[0]
+        return engine.network.run(features, counts)[0]
 
     @classmethod
     def from_callable(

@@ -1,6 +1,7 @@
 """The `wakeheads` command. Each sub-command imports what it needs only when it runs."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import io
@@ -78,6 +79,7 @@ def main(argv: Sequence[str] | None = None) -> None:
     # Before torch loads. Threads that spin while they wait starve each other on a busy machine.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     gc.set_threshold(OBJECTS_PER_COLLECTION)
+    atexit.register(gc.freeze)  # After compiling, a last collection would take 0.4 s.
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A pipe on Windows cannot spell a Chinese keyword.
     arguments = build_parser().parse_args(argv)

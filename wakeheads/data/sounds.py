@@ -31,10 +31,15 @@ def excerpt(sound: np.ndarray, length: int, random: Random) -> np.ndarray:
 @cache
 def noise_table(colour: float) -> np.ndarray:
     """Unit-power noise whose power falls as 1 / f^colour. Slices of it cost nothing; fresh noise would."""
-    spectrum = np.fft.rfft(np.random.default_rng(0).standard_normal(TABLE_SIZE))
+    spectrum = _white_spectrum()
     frequency = np.linspace(0, 1, len(spectrum))
     noise = np.fft.irfft(spectrum / np.maximum(frequency, 0.005) ** (colour / 2))
     return (noise / noise.std()).astype(np.float32)
+
+
+@cache
+def _white_spectrum() -> np.ndarray:
+    return np.fft.rfft(np.random.default_rng(0).standard_normal(TABLE_SIZE))
 
 
 def white_noise(length: int, random: Random) -> np.ndarray:

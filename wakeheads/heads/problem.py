@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import structs
@@ -19,7 +20,7 @@ from wakeheads.heads.pools import pool_columns, pool_peaks
 from wakeheads.heads.trainer import Descent, Examples, Training
 from wakeheads.metrics import Trials, negative_hours, pick_threshold
 
-ROWS_AT_ONCE = 1024
+ROWS_AT_ONCE = 256  # They stay in cache.
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,11 @@ class LabelledPool:
             found = f"{is_positive.sum()} windows with label {pos_label} and {(~is_positive).sum()} others"
             raise InputError(f"{pool.source}: has {found}; a pool needs both classes, so check the keyword")
         return cls(pool, is_positive)
+
+
+class _Judged(NamedTuple):
+    head: Head
+    dev_logits: np.ndarray
 
 
 def dev_figure(logits: np.ndarray, is_positive: np.ndarray, alarms: float) -> tuple[float, float]:
@@ -64,20 +70,20 @@ class Problem:
             [choice] = choices
             estimator = self.examples.fit_estimator(CLASSIFIERS[choice.loss], columns[0], seed)
             after_epochs(training.epochs)
-            return [self._with_threshold(self._judged(choice, estimator, training.epochs))]
+            return [self._with_threshold(*self._judged(choice, estimator, training.epochs))]
 
         losses = [loss_or_classifier(choice.loss) for choice in choices]
         descent = Descent(self.examples, list(zip(columns, losses, strict=True)), seed)
-        selected: dict[int, Head] = {}
+        selected: dict[int, _Judged] = {}
         for epoch in range(1, training.epochs + 1):
             descent.advance()
             if training.select == "best" or epoch == training.epochs:
                 for place, classifier in enumerate(descent.classifiers()):
-                    head = self._judged(choices[place], classifier, epoch)
-                    if head.record["dev_frr"] < selected.setdefault(place, head).record["dev_frr"]:
-                        selected[place] = head
+                    judged = self._judged(choices[place], classifier, epoch)
+                    if judged.head.record["dev_frr"] < selected.setdefault(place, judged).head.record["dev_frr"]:
+                        selected[place] = judged
             after_epochs(1)
-        return [self._with_threshold(head) for head in selected.values()]
+        return [self._with_threshold(*judged) for judged in selected.values()]
 
     def _features(self, choice: HeadChoice) -> Features:
         return Features.of(choice.variant, self.pool.index.context)
@@ -87,20 +93,24 @@ class Problem:
         parts = np.array_split(rows, len(rows) // ROWS_AT_ONCE + 1)
         return np.concatenate([head.logits(part.take(columns, axis=1)) for part in parts])
 
-    def _judged(self, choice: HeadChoice, classifier: Linear | Estimator, epoch: int) -> Head:
+    def _judged(self, choice: HeadChoice, classifier: Linear | Estimator, epoch: int) -> _Judged:
         args = {**choice._asdict(), **structs.asdict(self.training), "epoch": epoch}
         record = {"loss_type": choice.loss, "select": self.training.select, "args": args}
         index = self.pool.index
         head = Head(classifier, self._features(choice), index.hidden_dim, origin=index.origin, record=record)
-        return self.with_dev_figures(head)
+        logits = self._dev_logits(head)
+        return _Judged(self._with_figures_of(head, logits), logits)
 
     def with_dev_figures(self, head: Head) -> Head:
         """The head, recording the paper's dev figure at this problem's rate of false alarms."""
-        frr, threshold = dev_figure(self._dev_logits(head), self.dev.is_positive, self.fa_target * self.dev_hours)
+        return self._with_figures_of(head, self._dev_logits(head))
+
+    def _with_figures_of(self, head: Head, dev_logits: np.ndarray) -> Head:
+        frr, threshold = dev_figure(dev_logits, self.dev.is_positive, self.fa_target * self.dev_hours)
         args = head.record["args"] | {"target_fa": self.fa_target}
         return replace(head, record=head.record | {"dev_frr": frr, "dev_thr": threshold, "args": args})
 
-    def _with_threshold(self, head: Head) -> Head:
+    def _with_threshold(self, head: Head, dev_logits: np.ndarray) -> Head:
         """From the dev pool's peaks that pass its gate, which are what a detector with that gate would look at."""
         pool, origin = self.dev.pool, self.dev.pool.index.origin
         gate = origin.gate if origin else DEFAULT_GATE
@@ -111,7 +121,7 @@ class Problem:
         trials = Trials.from_candidates(
             self._dev_clips[passes],
             times[passes],
-            self._dev_logits(head)[passes],
+            dev_logits[passes],
             is_positive=self._is_keyword_clip,
             seconds=self.dev_seconds,
             window_shift=shift,

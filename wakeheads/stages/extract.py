@@ -22,6 +22,7 @@ from wakeheads.heads.pools import RowLayout, pool_statistics
 from wakeheads.stages.backbone_pass import BackbonePass, PassOptions
 
 MAX_NAME_BYTES = 250
+WRITE_BYTES = 2**22  # Linux caches a large write in large pages, in which training finds its rows sooner.
 
 
 class PoolFile(NamedTuple):
@@ -139,7 +140,7 @@ def extract_rows(backbone: Backbone, data: DataList, pools: Sequence[PoolFile], 
     run = BackbonePass(backbone.engine, data, PoolCollector(pickers), options, f"extract {data.path.name}")
     with ExitStack() as stack:
         partials = [stack.enter_context(atomic_file(pool.path)) for pool in pools]
-        files = [stack.enter_context(open(partial, "wb")) for partial in partials]
+        files = [stack.enter_context(open(partial, "wb", WRITE_BYTES)) for partial in partials]
         for frame_counts, found in run:
             clips = list(frame_counts)
             names = [file_stem(data.utterances[clip].key) for clip in clips]

@@ -62,7 +62,7 @@ class CompiledEngine(FeatureEngine):
         return posteriors, hidden, counts
 
     def from_features(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        logits, hidden = self.network.run(features, counts, self.network.new_cache())
+        logits, hidden = self.network.run(features, counts)
         return self.readout(logits, counts, self.readout.new_state()), hidden
 
     def stream(self) -> Stream:
@@ -72,9 +72,8 @@ class CompiledEngine(FeatureEngine):
 
         def advance(samples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             features = next_features(samples)
-            counts = np.array([len(features)])
-            logits, hidden = self.network.run(features, counts, cache)
-            return self.readout(logits, counts, state), hidden
+            logits, hidden = self.network.advance(features, cache)
+            return self.readout(logits, np.array([len(features)]), state), hidden
 
         return advance
 

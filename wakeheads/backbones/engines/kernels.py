@@ -163,12 +163,14 @@ def run_layers(
     scratch_size: int,
     outputs: int,
     has_recurrence: bool | None,
+    is_live: bool | None,
     halves: np.ndarray | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Logits and padded hidden states of clips with `counts` frames. The first continues from `cache`.
 
-    Where `has_recurrence` is None, the GRU is not even compiled. `halves` is `parameters` as float16, for the steps
-    whose weights that leaves unchanged: two rows take as long as their weights take to fetch.
+    Where `has_recurrence` is None, the GRU is not even compiled, nor the quick way with two rows where `is_live` is.
+    `halves` is `parameters` as float16, for the steps whose weights that leaves unchanged: two rows take as long as
+    their weights take to fetch.
     """
     first, last = steps[0], steps[-1]
     logits = np.empty((len(features), outputs), np.float32)
@@ -196,7 +198,7 @@ def run_layers(
                     continue
                 past = (step.taps - 1) * step.dilation * step.source_width
                 _copy(cache, step.cache, scratch, step.source - past, past)
-                if step.operation == Operation.DENSE.value and rows <= 2:
+                if is_live is not None and step.operation == Operation.DENSE.value and rows <= 2:
                     if halves is not None and step.fits_halves:
                         _dense_pair(step, halves, parameters, scratch)
                     else:

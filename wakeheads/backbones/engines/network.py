@@ -57,7 +57,8 @@ class Network:
         has_recurrence = any(layer.operation == Operation.RECURRENT for layer in layers) or None
         table = np.array(steps, STEP)
         halves = _as_halves(parameters).view(np.uint16) if table["fits_halves"].any() and can_load_halves() else None
-        self._program = (table, parameters, scratch_size, self.outputs, has_recurrence, halves)
+        self._program = (table, parameters, scratch_size, self.outputs, has_recurrence)
+        self._halves = halves
         self._cache_size = cached
 
     def new_cache(self) -> np.ndarray:
@@ -66,12 +67,13 @@ class Network:
         cache[:] = 0
         return cache
 
-    def run(self, features: np.ndarray, counts: np.ndarray, cache: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """(frames, outputs) logits and (frames, padded H) hidden states of clips laid end to end.
+    def run(self, features: np.ndarray, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """(frames, outputs) logits and (frames, padded H) hidden states of clips laid end to end."""
+        return run_layers(features, counts, self.new_cache(), *self._program, None, None)
 
-        The first clip continues from `cache`, and the last leaves its state there.
-        """
-        return run_layers(features, counts, cache, *self._program)
+    def advance(self, features: np.ndarray, cache: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The same, for the next frames of the stream whose state is in `cache`."""
+        return run_layers(features, np.array([len(features)]), cache, *self._program, True, self._halves)
 
 
 def _as_halves(values: np.ndarray) -> np.ndarray:
