@@ -28,6 +28,7 @@ from wakeheads.stream.detector_file import write_detector
 KEYWORDS = ("alexa", "computer", "jarvis", "snowboy")
 RECORDINGS = 10
 NO_VETOES = Method(vetoes=0)
+NO_CALM_COPIES = replace(NO_VETOES, calm_near_copies=0, similar_copies=0, half_copies=0)
 NO_ROOM = EverydayMix(before=0, after=0, talker=0, room=0, noise=0, music=0)
 
 
@@ -45,7 +46,8 @@ VARIANTS = {
     "recordings": Variant(text=False, recordings=True),
     "no_verifier": Variant(verifier=False),
     "no_vetoes": Variant(NO_VETOES),
-    "no_rooms": Variant(replace(NO_VETOES, mix=NO_ROOM)),
+    "no_calm_copies": Variant(NO_CALM_COPIES),
+    "no_rooms": Variant(replace(NO_CALM_COPIES, mix=NO_ROOM)),
 }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 from msgspec.structs import replace
 
-from benchmarks.phrases import KEYWORDS, parser_of, workshop_of
+from benchmarks.phrases import KEYWORDS, VARIANTS, Workshop, parser_of, workshop_of
 from wakeheads import Detector
 from wakeheads.creation.copies import faded
 from wakeheads.data.audio import read_recording
@@ -32,6 +32,7 @@ NEIGHBOURS = {"election": "alexa", "computing": "computer", "travis": "jarvis", 
 TAKES_OF_EACH = 10
 LONGEST_WORD_SECONDS = 1.3  # A clip whose sound is longer has noise around its word, and its middle is not the word's.
 OTHER_SEED = 1000
+TABLES = ("conditions", "like", "neighbours", "sounds")
 
 
 def as_list(clips: Iterable[np.ndarray], folder: Path, label: str = FILLER) -> DataList:
@@ -64,23 +65,16 @@ def at_own_thresholds(detector: Detector, data: DataList, condition: str, worker
     return measure_detector(detector, data, fa_targets=[], plan=plan, workers=workers)[0]
 
 
-def main() -> None:
-    parser = parser_of(__doc__)
-    parser.add_argument("--sounds", type=Path, nargs="+", default=[], help="folders of sounds that are not speech")
-    arguments = parser.parse_args()
-    workshop, workers = workshop_of(arguments), arguments.num_workers
-    paths = [workshop.detector("text", keyword) for keyword in KEYWORDS]
-    together, alone = Detector(paths), dict(zip(KEYWORDS, map(Detector, paths), strict=True))
-    wake = read_list(arguments.lists / "wake" / f"{arguments.split}.list")
+def under_conditions(together: Detector, wake: DataList, workers: int) -> str:
     keywords = DataList(wake.path, [row for row in wake.utterances if row.txt.strip("<>").lower() in KEYWORDS])
-
     grid = [["Misses", *KEYWORDS, "All"]]
     for condition in STRAINS:
         points = [result.point for result in at_own_thresholds(together, keywords, condition, workers)]
         grid.append([condition, *(f"{point.misses} of {point.positives}" for point in points)])
-    print(markdown_table("Keywords under strain", grid, 1), flush=True)
+    return markdown_table("Keywords under strain", grid, 1)
 
-    grid = [["Wakes", *KEYWORDS]]
+
+def like_the_keyword(paths: list[Path], wake: DataList, workers: int) -> str:
     kinds = {
         "first half": lambda keyword: (faded(word[: len(word) // 2]) for word in words_of(wake, keyword)),
         "second half": lambda keyword: (faded(word[len(word) // 2 :]) for word in words_of(wake, keyword)),
@@ -88,33 +82,56 @@ def main() -> None:
     for place in range(len(NEAR_WORDS["alexa"])):
         name = ", ".join(NEAR_WORDS[keyword][place] for keyword in KEYWORDS)
         kinds[name] = lambda keyword, place=place: said([NEAR_WORDS[keyword][place]] * TAKES_OF_EACH)
+    grid, detectors = [["Wakes", *KEYWORDS]], list(map(Detector, paths))
     with tempfile.TemporaryDirectory() as scratch:
         for number, (kind, clips_for) in enumerate(kinds.items()):
             grid.append([kind])
-            for keyword in KEYWORDS:
+            for keyword, detector in zip(KEYWORDS, detectors, strict=True):
                 data = as_list(clips_for(keyword), Path(scratch) / f"{number}_{keyword}")
-                [result] = at_own_thresholds(alone[keyword], data, "hiss:-70", workers)
+                [result] = at_own_thresholds(detector, data, "hiss:-70", workers)
                 grid[-1].append(f"{result.point.alarms} of {len(data)}")
-    print(markdown_table("Things like the keyword", grid, 1), flush=True)
+    return markdown_table("Things like the keyword", grid, 1)
 
-    grid = [["Detector for", "Recordings of", "Wakes"]]  # The only near words that we have from real speakers.
+
+def keywords_as_near_words(workshop: Workshop, variant: str, wake: DataList) -> str:
+    """They are the only near words that we have from real speakers."""
+    grid = [["Detector for", "Recordings of", "Wakes"]]
     for phrase, keyword in NEIGHBOURS.items():
         rows = [replace(row, txt=FILLER) for row in wake.utterances if row.txt == f"<{keyword.upper()}>"]
-        detector = Detector(workshop.detector("text", phrase))
-        [result] = at_own_thresholds(detector, DataList(wake.path, rows), "hiss:-70", workers)
+        detector = Detector(workshop.detector(variant, phrase))
+        [result] = at_own_thresholds(detector, DataList(wake.path, rows), "hiss:-70", workshop.workers)
         grid.append([phrase, keyword, f"{result.point.alarms} of {len(rows)}"])
-    print(markdown_table("The keywords as near words", grid, 2), flush=True)
+    return markdown_table("The keywords as near words", grid, 2)
 
-    speech = read_list(arguments.lists / "librispeech" / f"{arguments.split}.list")
+
+def other_sounds(together: Detector, speech: DataList, folders: list[Path], workers: int) -> str:
     backgrounds = {"speech in a room": (speech, "room:0.7+hiss:-70")}
-    for folder in arguments.sounds:
-        backgrounds[folder.name] = (list_of_files(folder), "clean")
+    backgrounds |= {folder.name: (list_of_files(folder), "clean") for folder in folders}
     grid = [["False alarms", "Hours", *KEYWORDS]]
     for name, (data, condition) in backgrounds.items():
         fillers = [Utterance(row.key, FILLER, row.duration, str(data.audio_path(row))) for row in data.utterances]
         *results, _ = at_own_thresholds(together, DataList(data.path, fillers), condition, workers)
         grid.append([name, f"{results[0].point.hours:.1f}", *(str(result.point.alarms) for result in results)])
-    print(markdown_table("Other sounds", grid, 1))
+    return markdown_table("Other sounds", grid, 1)
+
+
+def main() -> None:
+    parser = parser_of(__doc__)
+    parser.add_argument("--sounds", type=Path, nargs="+", default=[], help="folders of sounds that are not speech")
+    parser.add_argument("--variant", choices=VARIANTS, default="text")
+    parser.add_argument("--only", nargs="+", choices=TABLES, default=TABLES)
+    arguments = parser.parse_args()
+    workshop, workers = workshop_of(arguments), arguments.num_workers
+    paths = [workshop.detector(arguments.variant, keyword) for keyword in KEYWORDS]
+    wake, speech = (read_list(arguments.lists / name / f"{arguments.split}.list") for name in ("wake", "librispeech"))
+    tables = {
+        "conditions": lambda: under_conditions(Detector(paths), wake, workers),
+        "like": lambda: like_the_keyword(paths, wake, workers),
+        "neighbours": lambda: keywords_as_near_words(workshop, arguments.variant, wake),
+        "sounds": lambda: other_sounds(Detector(paths), speech, arguments.sounds, workers),
+    }
+    for name in arguments.only:
+        print(tables[name](), flush=True)
 
 
 if __name__ == "__main__":

@@ -33,7 +33,13 @@ RATE = kit.RATE
 WORD, ALMOST = (500, 2400, 1000, 4200), (500, 2400, 1000, 2400)
 # The stand-ins hear too poorly for the default's loud noise and few candidates,
 # and have no new speakers to allow for.
-MILD = Method(mix=EverydayMix(talker=0.5), proposer_decay=0.03, candidates_per_hour=2500, alarm_margin=1)
+MILD = Method(
+    mix=EverydayMix(talker=0.5),
+    proposer_decay=0.03,
+    candidates_per_hour=2500,
+    alarm_margin=1,
+    unverified_alarm_margin=1,
+)
 FEW_COPIES = {"keyword_copies": 120, "near_copies": 20, "spoiled_copies": 40, "other_copies": 10}
 FEW_CALM_COPIES = {"calm_keyword_copies": 20, "calm_near_copies": 10, "similar_copies": 30, "half_copies": 20}
 QUICK = replace(MILD, **FEW_COPIES, **FEW_CALM_COPIES, mined_per_round=60, rounds=2)

@@ -29,22 +29,26 @@ class Take:
 
 
 class Copy(NamedTuple):
-    """`BEFORE_END` samples up to the end of the speech, and `AFTER_END` more."""
+    """`BEFORE_END` samples up to the end of the speech, and `AFTER_END` more. Thousands are kept, so in 16 bits."""
 
     pcm: np.ndarray
-    states: np.ndarray
+    half_states: np.ndarray
     fold: int
 
     @property
     def samples(self) -> np.ndarray:
         return self.pcm * np.float32(INT16_STEP)
 
+    @property
+    def states(self) -> np.ndarray:
+        return self.half_states.astype(np.float32)
+
 
 def heard(scene: Scene, fold: int, encoder: AlwaysOn) -> Copy:
     padded = scene.padded(BEFORE_END, AFTER_END)
     samples = padded.samples[padded.end - BEFORE_END : padded.end + AFTER_END]
     pcm = np.round(samples / INT16_STEP).clip(-(2**15), 2**15 - 1).astype(np.int16)
-    return Copy(pcm, encoder.states(pcm), fold)
+    return Copy(pcm, encoder.states(pcm).astype(np.float16), fold)
 
 
 def in_silence(speech: np.ndarray) -> Scene:

@@ -200,7 +200,8 @@ class Learner:
             window_shift=REST_FRAMES,
         )
         tail = estimate_tail(trials)
-        return replace(tail, rates=tuple(self.method.alarm_margin * rate for rate in tail.rates))
+        margin = self.method.alarm_margin if self.verifier else self.method.unverified_alarm_margin
+        return replace(tail, rates=tuple(margin * rate for rate in tail.rates))
 
 
 def peaks_by_height(logits: np.ndarray) -> np.ndarray:
@@ -223,4 +224,5 @@ def best_frames(
 
 def windows_of(copies: Sequence[Copy], frames: np.ndarray, steps: int) -> np.ndarray:
     pairs = zip(copies, frames[:, None], strict=True)
-    return np.concatenate([windows_at(copy.states, frame, steps, FRAMES_PER_STEP) for copy, frame in pairs])
+    windows = [windows_at(copy.half_states, frame, steps, FRAMES_PER_STEP) for copy, frame in pairs]
+    return np.concatenate(windows, dtype=np.float32)

@@ -49,4 +49,5 @@ class Method:
     veto_leeway: float = 0.47
     vetoed_depth: float = 1  # They learn the negatives down to this far under the threshold for 1 FA/h.
 
-    alarm_margin: float = 2  # New speakers in rooms give up to so many times the background's false alarms.
+    alarm_margin: float = 2  # New speakers in rooms give up to so many times the background's false alarms,
+    unverified_alarm_margin: float = 3  # and more without a verifier.
