@@ -12,6 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads import Detector, InputError
+from wakeheads.constants import DEFAULT_WHISPER
 from wakeheads.creation.create import gather
 from wakeheads.creation.finished import Finished, as_detector
 from wakeheads.creation.maker import Maker
@@ -21,13 +22,12 @@ from wakeheads.creation.sources import Material, read_takes
 from wakeheads.data.conditions import EverydayMix
 from wakeheads.data.lists import read_list
 from wakeheads.formats.markup import as_markdown, markdown_table
-from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER
 from wakeheads.stages.detector_results import ALL, Result, measure_detector, result_tables
 from wakeheads.stream.detector_file import write_detector
 
 KEYWORDS = ("alexa", "computer", "jarvis", "snowboy")
 RECORDINGS = 10
-NO_VETOES = Method(vetoes=0)
+NO_VETOES = Method(phrase_vetoes=0, kind_vetoes=0)
 NO_CALM_COPIES = replace(NO_VETOES, calm_near_copies=0, similar_copies=0, half_copies=0)
 NO_ROOM = EverydayMix(before=0, after=0, talker=0, room=0, noise=0, music=0)
 

@@ -213,10 +213,9 @@ def test_adapt_ends_a_kind_of_false_wake_and_keeps_the_word(cli, created, distil
 
 def test_vetoes_lower_a_similar_phrase_and_not_the_word(distilled):
     pretrained, random = Pretrained.load(distilled["encoder"], distilled["whisper"]), np.random.default_rng(0)
-    takes, similar = (
-        [Take(tune(notes, random), "alike", fold=number % 2) for number in range(6)] for notes in (WORD, ALMOST)
-    )
-    maker = Maker.of(pretrained, None, replace(QUICK, near_share=0.01, vetoed_depth=10), seed=1)
+    takes = [Take(tune(WORD, random), fold=number % 2) for number in range(6)]
+    similar = [Take(tune(ALMOST, random), "almost", fold=number % 2) for number in range(6)]
+    maker = Maker.of(pretrained, None, replace(QUICK, near_share=0.01, vetoed_depth=10, kind_vetoes=0), seed=1)
     heads = maker.learn(Material("word", synthetic=takes, similar=similar)).heads
 
     def lowered(notes):
@@ -227,7 +226,7 @@ def test_vetoes_lower_a_similar_phrase_and_not_the_word(distilled):
         )
         return without - with_vetoes
 
-    assert lowered(ALMOST).min() > 0.5 > lowered(WORD).max()
+    assert len(heads.vetoes) == 1 and lowered(ALMOST).min() > 0.5 > lowered(WORD).max()
 
 
 def test_adapt_learns_a_missed_way_of_saying_it(cli, created, distilled, tmp_path):

@@ -3,7 +3,7 @@ import pytest
 
 from wakeheads.data.takes import word_of
 from wakeheads.heads.verifier.steps_head import StepsHead
-from wakeheads.heads.verifier.vetoes import train_vetoes, vetoed
+from wakeheads.heads.verifier.vetoes import Spread, vetoed
 from wakeheads.synthesis.near_misses import VOWELS, altered
 
 RATE = 16_000
@@ -19,7 +19,8 @@ def test_vetoes_stop_near_misses_that_outscore_a_strangers_keyword():
 
     keywords, near = said(60), np.concatenate([said(30, wrong_step=0), said(30, wrong_step=3)])
     head = StepsHead.template(keywords)
-    vetoes = train_vetoes(keywords, near, count=2, leeway=0.47, shifts=1)
+    spread = Spread.of(keywords)
+    vetoes = [spread.veto(kind, leeway=0.47, shifts=1) for kind in spread.kinds(near, count=2)]
     assert sorted(np.linalg.norm(veto.weight, axis=1).argmax() for veto in vetoes) == [0, 3]
     strangers, new_near = said(50, clearness=0.7), np.concatenate([said(25, wrong_step=0), said(25, wrong_step=3)])
     assert head(new_near).max() > head(strangers).min()
@@ -35,9 +36,10 @@ def test_a_veto_is_deaf_to_what_varies_among_the_keywords_copies():
         return word + sound + np.multiply.outer(voices, voice) + random.normal(0, 0.1, (len(voices), 4, 16))
 
     near_in_one_voice = said(np.full(20, 2), wrong_sound)
-    [veto] = train_vetoes(said(random.normal(size=100)), near_in_one_voice, count=1, leeway=1, shifts=1)
+    spread = Spread.of(said(random.normal(size=100)))
+    veto = spread.veto(near_in_one_voice, leeway=1, shifts=1)
     assert veto(said(np.full(20, 3))).min() > 0 > veto(said(np.full(20, -2), wrong_sound)).max()
-    assert train_vetoes(near_in_one_voice, near_in_one_voice[:2], count=5, leeway=1, shifts=1) == []
+    assert spread.kinds(near_in_one_voice[:2], count=5) == []
 
 
 def test_an_altered_phrase_differs_in_two_neighbouring_sounds():

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+import soundfile
 
 from tests import kit
 from tests.data.made_up import RATE, Pipe, encode, recording, word
@@ -153,3 +154,18 @@ def test_takes_are_found_whatever_the_pauses_and_the_room(noise, inside, between
 @pytest.mark.parametrize("samples", [np.zeros(0), np.zeros(RATE), np.random.default_rng(0).normal(0, 0.1, 5 * RATE)])
 def test_silence_and_steady_noise_hold_no_take(samples):
     assert find_takes(samples, RATE) == cut_takes(samples, RATE) == []
+
+
+def test_a_usual_wav_is_read_as_libsndfile_reads_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(audio, "BLOCK_SECONDS", 1)
+    random = np.random.default_rng(0)
+    for channels in (1, 2, 3):
+        frames = random.integers(-(2**15), 2**15, (3 * RATE + 1, channels), dtype=np.int16)
+        for form in ("WAV", "WAVEX"):  # The second has a longer header.
+            soundfile.write(tmp_path / f"{form}.wav", frames, RATE, format=form)
+        for start, end in [(None, None), *np.sort(random.uniform(0, 3, (5, 2))).tolist()]:
+            usual, other = (
+                read_audio(Source(str(tmp_path / name), start, end, channel=None), RATE)
+                for name in ("WAV.wav", "WAVEX.wav")
+            )
+            assert len(usual) and np.array_equal(usual, other)

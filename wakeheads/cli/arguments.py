@@ -147,9 +147,13 @@ def add_skip_unreadable(parser: Parser) -> None:
     parser.switch("--skip_unreadable", "list unreadable audio and go on without it")
 
 
+def add_workers(parser: Parser) -> None:
+    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+
+
 def add_compute(parser: Parser) -> None:
     parser.number("--gpu", ranged(int, -1), -1, "GPU number, or -1 for the CPU")
-    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+    add_workers(parser)
     add_skip_unreadable(parser)
 
 

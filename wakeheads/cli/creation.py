@@ -2,9 +2,8 @@
 
 from typing import Any
 
-from wakeheads.cli.arguments import COUNT, POSITIVE, RATE, Arguments, Parser, add_command, ranged
-
-WHISPER = "openai/whisper-tiny"
+from wakeheads.cli.arguments import COUNT, POSITIVE, RATE, Arguments, Parser, add_command, add_workers, ranged
+from wakeheads.constants import DEFAULT_WHISPER
 
 
 def create(arguments: Arguments) -> None:
@@ -65,9 +64,9 @@ def distil(arguments: Arguments) -> None:
 
 
 def _add_shared(parser: Parser) -> None:
-    parser.add_argument("--whisper", default=WHISPER, metavar="NAME", help="a Hugging Face name, or a folder")
+    parser.add_argument("--whisper", default=DEFAULT_WHISPER, metavar="NAME", help="a Hugging Face name, or a folder")
     parser.number("--seed", COUNT, 1, "seed of every random choice")
-    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+    add_workers(parser)
 
 
 def add_commands(commands: Any) -> None:
@@ -91,7 +90,7 @@ def add_commands(commands: Any) -> None:
     parser.path("--missed", "clips of the phrase that did not wake it, one saying in each", metavar="DIR")
     parser.add_argument("--keyword", help="which phrase was missed, if the detector has several")
     parser.path("--encoder", "the folder that was given to `create`, if any", metavar="DIR")
-    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+    add_workers(parser)
 
     parser = add_command(commands, "distil", distil, "distill")
     parser.path("--train_data", "a list of speech; its labels are not read", required=True)

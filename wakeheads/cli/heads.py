@@ -13,6 +13,7 @@ from wakeheads.cli.arguments import (
     backbone_of,
     pass_options,
 )
+from wakeheads.constants import DEFAULT_WHISPER
 from wakeheads.errors import InputError
 
 
@@ -35,7 +36,7 @@ def fit(arguments: Arguments) -> None:
     """Train a head for rooms on a frozen backbone, with its gate and threshold."""
     from wakeheads.data.lists import read_list
     from wakeheads.heads.files import save_head
-    from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER, Whisper
+    from wakeheads.heads.verifier.whisper import Whisper
     from wakeheads.metrics import to_scores
     from wakeheads.stages.fit import fit_heads
 

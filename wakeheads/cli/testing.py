@@ -3,7 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from wakeheads.cli.arguments import COUNT, RATE, Arguments, Parser, add_command, add_skip_unreadable, ranged
+from wakeheads.cli.arguments import (
+    COUNT,
+    RATE,
+    Arguments,
+    Parser,
+    add_command,
+    add_skip_unreadable,
+    add_workers,
+    ranged,
+)
 from wakeheads.cli.live import add_detector, detector_of
 from wakeheads.errors import InputError
 
@@ -43,7 +52,7 @@ def _add_audio(parser: Parser) -> None:
     parser.path("--rooms", "your own impulse responses, as a folder or a list (default: made-up rooms)")
     parser.path("--speech", "speech without a keyword, as a folder or a list (default: the filler clips)")
     parser.number("--seed", COUNT, 0, "of the conditions and the shuffle")
-    parser.number("--num_workers", ranged(int, 0, 1024), 0, "threads; 0 uses every core")
+    add_workers(parser)
     add_skip_unreadable(parser)
 
 

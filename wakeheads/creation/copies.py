@@ -21,7 +21,10 @@ FOLDS, BOTH_FOLDS = (0, 1), -1
 
 @dataclass(frozen=True)
 class Take:
-    """Speech without pauses at its ends. A take and all that is made of it stay in one `fold`."""
+    """Speech without pauses at its ends. A take and all that is made of it stay in one `fold`.
+
+    Only a similar phrase has a `text`.
+    """
 
     samples: np.ndarray
     text: str = ""
@@ -34,6 +37,7 @@ class Copy(NamedTuple):
     pcm: np.ndarray
     half_states: np.ndarray
     fold: int
+    text: str = ""
 
     @property
     def samples(self) -> np.ndarray:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from wakeheads.backbones.layer_file import write_layer_file
+from wakeheads.constants import DEFAULT_WHISPER
 from wakeheads.creation.finished import Finished, as_detector
 from wakeheads.creation.forecast import Forecast
 from wakeheads.creation.maker import Maker
@@ -18,7 +19,7 @@ from wakeheads.data.audio import durations
 from wakeheads.data.folders import list_of_files
 from wakeheads.data.recordings import Recordings
 from wakeheads.errors import InputError
-from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER, RATE
+from wakeheads.heads.verifier.whisper import RATE
 from wakeheads.stream.detector_file import write_detector
 from wakeheads.synthesis.script import as_spoken
 from wakeheads.synthesis.voices import CannotSay, load_voices

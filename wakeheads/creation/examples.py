@@ -71,7 +71,8 @@ class Copier:
         number, (take, alter, mix) = numbered
         random = np.random.default_rng([self.seed, number])
         speech = another_voice(alter(take.samples, random), random, self.method.paces, self.method.pitches)
-        return heard(mix(in_silence(speech), self.surroundings, random), take.fold, self.encoder)
+        copy = heard(mix(in_silence(speech), self.surroundings, random), take.fold, self.encoder)
+        return copy._replace(text=take.text)
 
     def _spoil(self, speech: np.ndarray, random: Random) -> np.ndarray:
         return spoiled(speech, self.surroundings, random)

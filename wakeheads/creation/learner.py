@@ -8,7 +8,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 from scipy import ndimage
@@ -19,10 +18,10 @@ from wakeheads.creation.examples import Examples
 from wakeheads.creation.heads import PEAK_AFTER, PEAK_BEFORE, REST_FRAMES, Heads, Learnt
 from wakeheads.creation.method import Method
 from wakeheads.creation.networks import FRAMES_PER_STEP, AlwaysOn
+from wakeheads.creation.proposals import Proposals, with_vetoes
 from wakeheads.heads.verifier.excerpts import STEP_SAMPLES, excerpt_before
 from wakeheads.heads.verifier.steps_head import StepsHead, windows_at
 from wakeheads.heads.verifier.training import train_verifier
-from wakeheads.heads.verifier.vetoes import train_vetoes
 from wakeheads.metrics import Tail, Trials, estimate_tail
 from wakeheads.parallel import thread_map
 from wakeheads.stream.candidates import excerpt_end, peak_frames
@@ -30,23 +29,6 @@ from wakeheads.stream.candidates import excerpt_end, peak_frames
 FOLD_STEPS = 750  # The background changes fold every minute.
 FRAME_SAMPLES = STEP_SAMPLES // FRAMES_PER_STEP
 END_FRAME = BEFORE_END // FRAME_SAMPLES
-
-
-class _Proposals(NamedTuple):
-    """The best candidate of each of some copies: the proposer's logit, and Whisper's last states."""
-
-    logits: np.ndarray
-    stretches: np.ndarray
-    folds: np.ndarray
-
-    def where(self, is_kept: np.ndarray) -> "_Proposals":
-        return _Proposals(*(values[is_kept] for values in self))
-
-    def outside(self, fold: int) -> "_Proposals":
-        return self.where(self.folds != fold)
-
-    def joined(self, other: "_Proposals") -> "_Proposals":
-        return _Proposals(*map(np.concatenate, zip(self, other, strict=True)))
 
 
 @dataclass
@@ -86,12 +68,11 @@ class Learner:
             logits = [replace(own, vetoes=vetoes).logits(proposed[candidates], stretches) for own in by_fold]
             return self._tail(candidates, np.choose(self._folds[candidates], logits))
 
-        if method.vetoes:
+        if method.phrase_vetoes or method.kind_vetoes:
             keywords = keywords.joined(self._proposals(proposer, examples.calm_positives, span, are_keywords=True))
-            lowest = tail_with([]).logit_at(1) - method.vetoed_depth
-            wakers = near.where((near.logits >= gate) & (heads.logits(near.logits, near.stretches) > lowest))
-            heads = self._with_vetoes(heads, keywords, wakers)
-            by_fold = [self._with_vetoes(by_fold[fold], keywords.outside(fold), wakers.outside(fold)) for fold in FOLDS]
+            vetoing = partial(with_vetoes, threshold=tail_with([]).logit_at(1), method=method)
+            heads = vetoing(heads, keywords, near)
+            by_fold = [vetoing(by_fold[fold], keywords.outside(fold), near.outside(fold)) for fold in FOLDS]
         return Learnt(heads, by_fold, tail_with(heads.vetoes), means)
 
     def background_logits(self, heads: Heads) -> np.ndarray:
@@ -130,7 +111,7 @@ class Learner:
             head = head.refitted(keywords, others, method.proposer_decay)
         return head
 
-    def _verifier(self, keywords: _Proposals, near: _Proposals, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
+    def _verifier(self, keywords: Proposals, near: Proposals, proposer_peaks: np.ndarray, left_out: int) -> StepsHead:
         """It learns on the excerpts that the proposer would send, and on the background that is hard for either."""
         method, whisper = self.method, self.background.whisper
         mined = self._verified_step(self._hardest(proposer_peaks, left_out))
@@ -144,20 +125,15 @@ class Learner:
         settings = (method.shifts, method.verifier_rounds, method.verifier_decay)
         return train_verifier(keywords.stretches, negatives_for, *settings)
 
-    def _with_vetoes(self, heads: Heads, keywords: _Proposals, near: _Proposals) -> Heads:
-        assert heads.verifier
-        method, windows = self.method, heads.verifier.best_windows
-        settings = (method.vetoes, method.veto_leeway, method.shifts)
-        return replace(heads, vetoes=train_vetoes(windows(keywords.stretches), windows(near.stretches), *settings))
-
     def _keyword_frames(self, proposer: StepsHead, copies: Sequence[Copy]) -> np.ndarray:
         earliest, latest = (END_FRAME + frames for frames in self.method.proposal_frames)
         return best_frames(proposer, copies, earliest - 2, latest + 2)
 
-    def _proposals(self, proposer: StepsHead, copies: Sequence[Copy], span: int, are_keywords: bool) -> _Proposals:
+    def _proposals(self, proposer: StepsHead, copies: Sequence[Copy], span: int, are_keywords: bool) -> Proposals:
         frames = self._keyword_frames(proposer, copies) if are_keywords else best_frames(proposer, copies)
         logits = proposer(windows_of(copies, frames, proposer.steps))
-        return _Proposals(logits, self.excerpts(copies, frames, span), np.array([copy.fold for copy in copies]))
+        folds, texts = np.array([copy.fold for copy in copies]), np.array([copy.text for copy in copies])
+        return Proposals(logits, self.excerpts(copies, frames, span), folds, texts)
 
     def _background_stretches(self, candidates: np.ndarray, span: int) -> np.ndarray:
         return windows_at(self.background.whisper, self._verified_step(candidates), span)

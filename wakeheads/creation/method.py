@@ -45,9 +45,12 @@ class Method:
     candidates_per_hour: float = 150
     proposer_weight: float = 0.2
 
-    vetoes: int = 24
-    veto_leeway: float = 0.47
-    vetoed_depth: float = 1  # They learn the negatives down to this far under the threshold for 1 FA/h.
+    # At most so many vetoes: each for one similar phrase, or for one kind of the other negatives.
+    phrase_vetoes: int = 36
+    kind_vetoes: int = 12
+    phrase_leeway: float = 0.41
+    kind_leeway: float = 0.51
+    vetoed_depth: float = 1  # They are for the negatives down to this far under the threshold for 1 FA/h.
 
     alarm_margin: float = 2  # New speakers in rooms give up to so many times the background's false alarms,
     unverified_alarm_margin: float = 3  # and more without a verifier.

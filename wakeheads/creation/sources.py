@@ -47,7 +47,7 @@ def synthesise(material: Material, voices: Sequence[Voice], method: Method, seed
     planned: list[tuple[list[Take], str, Line]] = []
     for _ in range(method.takes):
         voice = choose_voice(voices, random, slow_share=0.4)
-        planned.append((material.synthetic, phrase, Line(voice, script.keyword(phrase, voice))))
+        planned.append((material.synthetic, "", Line(voice, script.keyword(phrase, voice))))
     for draw, count in ((script.near_miss, method.near_misses), (script.altered, method.altered_phrases)):
         for _ in range(count):
             voice = choose_voice(quick, random)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from wakeheads.backbones.backbone import Backbone
 from wakeheads.backbones.loader import load_backbone
+from wakeheads.constants import DEFAULT_WHISPER
 from wakeheads.data.audio import UnreadableAudio
 from wakeheads.data.keywords import NEED_DICTIONARY, Dictionary, Keyword, canonical, positives
 from wakeheads.errors import InputError
@@ -83,7 +84,7 @@ def _whisper(recipe: Recipe) -> "Whisper | None":
         if recipe.whisper:
             raise InputError("`whisper` names the verifier's model; add --verifier, or leave it out")
         return None
-    from wakeheads.heads.verifier.whisper import DEFAULT_WHISPER, Whisper  # ONNX is slow to import.
+    from wakeheads.heads.verifier.whisper import Whisper  # ONNX is slow to import.
 
     return Whisper(recipe.whisper or DEFAULT_WHISPER)
 

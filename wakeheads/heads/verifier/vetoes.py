@@ -27,44 +27,41 @@ def vetoed(head: StepsHead, vetoes: Sequence[StepsHead], stretches: np.ndarray) 
     return (by_shift + lowest).max(axis=1)
 
 
-def train_vetoes(keywords: np.ndarray, near: np.ndarray, count: int, leeway: float, shifts: int) -> list[StepsHead]:
-    """At most `count`, from (n, steps, width) windows.
-
-    A veto's edge lies `leeway` from the keyword's mean, where 1 is the length of one step's standardised state.
-    """
-    if not count or len(near) < FEWEST_IN_KIND:
-        return []
-    spread = _Spread.of(keywords.reshape(len(keywords), -1))
-    differences = _unit(spread.damped(near.reshape(len(near), -1) - spread.mean))
-    kinds = hierarchy.fcluster(hierarchy.ward(differences), count, "maxclust")
-    edge = leeway * keywords.shape[2] ** 0.5
-    vetoes = []
-    for kind in np.flatnonzero(np.bincount(kinds) >= FEWEST_IN_KIND):
-        direction = _unit(spread.damped(differences[kinds == kind].mean(axis=0)))
-        weight = -STEEPNESS * direction.reshape(keywords.shape[1:])
-        vetoes.append(StepsHead(weight, float(STEEPNESS * (edge + direction @ spread.mean)), shifts))
-    return vetoes
-
-
 @dataclass(frozen=True)
-class _Spread:
-    """The mean of some rows, and the principal axes along which they vary."""
+class Spread:
+    """The mean of the keyword's (n, steps, width) windows, and the principal axes along which they vary."""
 
     mean: np.ndarray
     axes: np.ndarray
     variances: np.ndarray
 
     @classmethod
-    def of(cls, rows: np.ndarray) -> "_Spread":
-        """From the rows' products with each other, since there are fewer rows than columns."""
-        mean = rows.mean(axis=0)
-        centred = rows - mean
-        largest = (max(len(rows) - MOST_AXES, 0), len(rows) - 1)
+    def of(cls, keywords: np.ndarray) -> "Spread":
+        """From the windows' products with each other, since they are fewer than the values in each."""
+        mean = keywords.mean(axis=0)
+        centred = (keywords - mean).reshape(len(keywords), mean.size)
+        largest = (max(len(keywords) - MOST_AXES, 0), len(keywords) - 1)
         squares, mixtures = linalg.eigh(centred @ centred.T, subset_by_index=largest)
-        return cls(mean, _unit(mixtures.T @ centred), squares.clip(min=0) / len(rows))
+        return cls(mean, _unit(mixtures.T @ centred), squares.clip(min=0) / len(keywords))
 
-    def damped(self, rows: np.ndarray) -> np.ndarray:
-        """By the root of the damping, which is applied twice: to find the kinds, and then to weigh them."""
+    def kinds(self, near: np.ndarray, count: int) -> list[np.ndarray]:
+        """The windows of near misses in at most so many groups, each of which differs from the keyword alike."""
+        if not count or len(near) < FEWEST_IN_KIND:
+            return []
+        kinds = hierarchy.fcluster(hierarchy.ward(self._differences(near)), count, "maxclust")
+        return [near[kinds == kind] for kind in np.flatnonzero(np.bincount(kinds) >= FEWEST_IN_KIND)]
+
+    def veto(self, near: np.ndarray, leeway: float, shifts: int) -> StepsHead:
+        """Its edge lies `leeway` from the keyword's mean, where 1 is the length of one step's standardised state."""
+        direction = _unit(self._damped(self._differences(near).mean(axis=0))).reshape(self.mean.shape)
+        edge = (direction * self.mean).sum() + leeway * self.mean.shape[1] ** 0.5
+        return StepsHead(-STEEPNESS * direction, STEEPNESS * float(edge), shifts)
+
+    def _differences(self, near: np.ndarray) -> np.ndarray:
+        return _unit(self._damped((near - self.mean).reshape(len(near), self.mean.size)))
+
+    def _damped(self, rows: np.ndarray) -> np.ndarray:
+        """By the root of the damping, since a veto applies it twice."""
         taken = 1 - (1 + DAMPING * self.variances) ** -0.5
         return rows - (rows @ self.axes.T * taken) @ self.axes
 

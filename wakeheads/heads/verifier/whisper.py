@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import onnx
 
+from wakeheads.constants import DEFAULT_WHISPER
 from wakeheads.errors import InputError
 from wakeheads.formats.onnx_builder import Graph
 
-DEFAULT_WHISPER = "openai/whisper-tiny"
 RATE = 16_000
 WINDOW, HOP = 400, 160
 STATE_SAMPLES = 2 * HOP  # The second convolution halves the frame rate.
