@@ -46,7 +46,6 @@ VARIANTS = {
     "recordings": Variant(text=False, recordings=True),
     "no_verifier": Variant(verifier=False),
     "no_vetoes": Variant(NO_VETOES),
-    "no_calm_copies": Variant(NO_CALM_COPIES),
     "no_rooms": Variant(replace(NO_CALM_COPIES, mix=NO_ROOM)),
 }
 

@@ -141,13 +141,12 @@ class _Verification:
         allowed = {head for head in {proposal.head for proposal in proposals} if self._allowances[head].take(end)}
         outputs: dict[Verifier, np.ndarray] = {}
         for proposal in proposals:
-            verifier, weights, biases = checks[proposal.head]
+            verifier, arrays = checks[proposal.head]
             head = self._models.heads[proposal.head].verifier
             if head and proposal.head in allowed:
                 if verifier not in outputs:
                     outputs[verifier] = verifier(self._excerpt(end, verifier.excerpt))
-                sums = np.einsum("pvs,s->pv", weights, outputs[verifier]) + biases
-                logit = sums.min(axis=1).max() + head.proposer_weight * proposal.logit
+                logit = arrays.logit(outputs[verifier]) + head.proposer_weight * proposal.logit
                 yield proposal._replace(logit=float(np.float32(logit)))
 
     def _excerpt(self, end: int, size: int) -> np.ndarray:

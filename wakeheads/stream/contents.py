@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Meta, Struct
@@ -64,12 +64,26 @@ class Windows(Struct, frozen=True, tag="windows", dict=True):
 class Veto(Struct, frozen=True):
     """Lowers a logit by as much as weight · window + bias lies under 0.
 
-    For the word's place n, the window is the verifier's values that end `n * stride` before their end.
+    For the word's place n, the window is the verifier's values that end `n * stride` before their end. One
+    head's vetoes all have the same length and stride.
     """
 
     weight: list[float]
     bias: float
     stride: Annotated[int, Meta(ge=0)]
+
+
+class VerifierArrays(NamedTuple):
+    """A `VerifierHead` laid out for products. The first veto is always 0."""
+
+    weights: np.ndarray  # (places, the verifier's values)
+    windows: np.ndarray  # (places, length): which values the vetoes read
+    veto_weights: np.ndarray  # (vetoes, length)
+    biases: np.ndarray  # (vetoes,), each with the head's own
+
+    def logit(self, values: np.ndarray) -> float:
+        vetoes = np.einsum("pl,vl->pv", values[self.windows], self.veto_weights) + self.biases
+        return (np.einsum("ps,s->p", self.weights, values) + vetoes.min(axis=1)).max()
 
 
 class VerifierHead(Struct, frozen=True):
@@ -86,15 +100,16 @@ class VerifierHead(Struct, frozen=True):
     gate: float = -NEVER
     vetoes: list[Veto] = []
 
-    def as_arrays(self, size: int) -> tuple[np.ndarray, np.ndarray]:
-        """(places, 1 + vetoes, size) weights and (1 + vetoes,) biases. Each place's lowest sum counts."""
-        unvetoed = np.array(self.weight, np.float32).reshape(-1, 1, size)
-        weights = unvetoed.repeat(1 + len(self.vetoes), axis=1)
-        for place in range(len(weights)):
-            for number, veto in enumerate(self.vetoes, start=1):
-                end = size - place * veto.stride
-                weights[place, number, end - len(veto.weight) : end] += veto.weight
-        return weights, self.bias + np.array([0, *(veto.bias for veto in self.vetoes)], np.float32)
+    def as_arrays(self, size: int) -> VerifierArrays:
+        weights = np.array(self.weight, np.float32).reshape(-1, size)
+        length, stride = (len(self.vetoes[0].weight), self.vetoes[0].stride) if self.vetoes else (1, 0)
+        ends = size - stride * np.arange(len(weights))
+        return VerifierArrays(
+            weights,
+            windows=ends[:, None] + np.arange(-length, 0),
+            veto_weights=np.array([[0] * length, *(veto.weight for veto in self.vetoes)], np.float32),
+            biases=self.bias + np.array([0, *(veto.bias for veto in self.vetoes)], np.float32),
+        )
 
 
 class KeywordHead(Struct, frozen=True, kw_only=True):

@@ -187,5 +187,6 @@ def _check_heads(file: DetectorFile, verifier: onnx.GraphProto | None) -> None:
 def _fits_verifier(head: VerifierHead, verifier: onnx.GraphProto) -> bool:
     size = math.prod(shape_of(verifier.output[0]))
     places, spare = divmod(len(head.weight), size)
-    vetoes_fit = all(len(veto.weight) + (places - 1) * veto.stride <= size for veto in head.vetoes)
+    shapes = {(len(veto.weight), veto.stride) for veto in head.vetoes}
+    vetoes_fit = len(shapes) <= 1 and all(length + (places - 1) * stride <= size for length, stride in shapes)
     return places > 0 and not spare and vetoes_fit

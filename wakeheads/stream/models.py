@@ -11,7 +11,7 @@ from wakeheads.backbones.engines.compiled import CompiledEngine
 from wakeheads.backbones.engines.layers import Layer
 from wakeheads.backbones.probe import digest_of
 from wakeheads.errors import InputError
-from wakeheads.stream.contents import DetectorFile, KeywordHead
+from wakeheads.stream.contents import DetectorFile, KeywordHead, VerifierArrays
 from wakeheads.stream.detector_file import damaged, read_detector
 from wakeheads.stream.verifier import Verifier
 
@@ -41,11 +41,10 @@ class Encoder(NamedTuple):
 
 
 class Check(NamedTuple):
-    """What verifies a head: its file's verifier, and `VerifierHead.as_arrays`."""
+    """What verifies a head: its file's verifier, and its own weights."""
 
     verifier: Verifier
-    weights: np.ndarray
-    biases: np.ndarray
+    arrays: VerifierArrays
 
 
 class Models:
@@ -81,7 +80,7 @@ class Models:
             encoder.columns[len(self.heads)] = first_column + head.column
             if head.verifier and file.verifier:
                 verifier = self._verifier(path, file.verifier)
-                self.checks[len(self.heads)] = Check(verifier, *head.verifier.as_arrays(verifier.size))
+                self.checks[len(self.heads)] = Check(verifier, head.verifier.as_arrays(verifier.size))
             self.heads.append(head)
 
     def _verifier(self, path: Path, model: bytes) -> Verifier:

@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 from onnx import helper
 
-from wakeheads.stream.contents import CALL_SAMPLES, KeywordHead, Peaks, Windows
+from wakeheads.stream.contents import CALL_SAMPLES, KeywordHead, Peaks, VerifierArrays, Windows
 from wakeheads.stream.feature_program import FeatureProgram, Step
 from wakeheads.stream.graph.call import CallGraph
 from wakeheads.stream.verifier import BURST, SECONDS_EACH, shape_of
@@ -154,15 +154,16 @@ def add_verification(
         granted[index] = op("And", graph.any(asks), op("LessOrEqual", debt, (BURST - 1) * cost))
         graph.carry(state, op("Add", debt, op("Mul", graph.floats(granted[index]), cost)))
     runs = graph.any(op("Concat", *granted.values(), axis=0))
-    embedding = op("Reshape", _verifier_output(graph, runs, verifier, audio), [-1, 1])
+    embedding = op("Reshape", _verifier_output(graph, runs, verifier, audio), [-1])
 
     verified = list(proposals)
     for index, asks in asking.items():
         head = heads[index].verifier
         assert head is not None
-        weights, biases = head.as_arrays(math.prod(shape_of(verifier.output[0])))
-        sums = op("Add", _product_if(graph, granted[index], weights, embedding), biases[:, None])
-        own = op("ReduceMax", op("ReduceMin", sums, axes=[1], keepdims=0), axes=[0], keepdims=0)
+        arrays = head.as_arrays(math.prod(shape_of(verifier.output[0])))
+        vetoes = op("Add", _veto_sums(graph, granted[index], arrays, embedding), arrays.biases)
+        by_place = op("Add", op("MatMul", arrays.weights, embedding), op("ReduceMin", vetoes, axes=[1], keepdims=0))
+        own = op("ReduceMax", by_place)
         logits = op("Add", own, op("Mul", proposals[index].logits, float(head.proposer_weight)))
         verified[index] = Proposals(op("And", asks, granted[index]), logits)
     return verified
@@ -176,21 +177,23 @@ def _verifier_output(graph: CallGraph, condition: str, verifier: onnx.GraphProto
     return _only_if(graph, condition, helper.make_graph(verifier.node, "verifier", [], [output], verifier.initializer))
 
 
-def _product_if(graph: CallGraph, condition: str, weights: np.ndarray, column: str) -> str:
-    """With its vetoes, a head has nearly as many weights as the always-on encoder."""
-    name = f"product_{len(graph.nodes)}"
-    product = helper.make_node("MatMul", [graph.constant(weights), column], [name])
-    output = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, [*weights.shape[:-1], 1])
-    return _only_if(graph, condition, helper.make_graph([product], name, [], [output]))
+def _veto_sums(graph: CallGraph, condition: str, arrays: VerifierArrays, values: str) -> str:
+    """(places, vetoes). They have too many weights to be worked out at every call."""
+    windows, sums = (f"veto_{part}_{len(graph.nodes)}" for part in ("windows", "sums"))
+    nodes = [
+        helper.make_node("Gather", [values, graph.constant(arrays.windows)], [windows]),
+        helper.make_node("MatMul", [windows, graph.constant(arrays.veto_weights.T)], [sums]),
+    ]
+    output = helper.make_tensor_value_info(sums, onnx.TensorProto.FLOAT, [len(arrays.windows), len(arrays.biases)])
+    return _only_if(graph, condition, helper.make_graph(nodes, sums, [], [output]))
 
 
 def _only_if(graph: CallGraph, condition: str, branch: onnx.GraphProto) -> str:
     """The branch's one output, or zeros."""
     name, shape = f"no_{branch.name}", shape_of(branch.output[0])
     zeros = helper.make_node("ConstantOfShape", [graph.constant(shape)], [name])
-    otherwise = helper.make_graph(
-        [zeros], name, [], [helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)]
-    )
+    nothing = helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, shape)
+    otherwise = helper.make_graph([zeros], name, [], [nothing])
     return graph.op("If", condition, then_branch=branch, else_branch=otherwise)
 
 
