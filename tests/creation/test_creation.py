@@ -215,7 +215,7 @@ def test_vetoes_lower_a_similar_phrase_and_not_the_word(distilled):
     pretrained, random = Pretrained.load(distilled["encoder"], distilled["whisper"]), np.random.default_rng(0)
     takes = [Take(tune(WORD, random), fold=number % 2) for number in range(6)]
     similar = [Take(tune(ALMOST, random), "almost", fold=number % 2) for number in range(6)]
-    maker = Maker.of(pretrained, None, replace(QUICK, near_share=0.01, vetoed_depth=10, kind_vetoes=0), seed=1)
+    maker = Maker.of(pretrained, None, replace(QUICK, verifier_near_share=0.01, vetoed_depth=10, kind_vetoes=0), seed=1)
     heads = maker.learn(Material("word", synthetic=takes, similar=similar)).heads
 
     def lowered(notes):

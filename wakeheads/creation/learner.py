@@ -98,7 +98,7 @@ class Learner:
         """A keyword counts as its best window near its end, and anything else as its best window."""
         method = self.method
         positives, negatives = _outside(positives, left_out), _outside(negatives, left_out)
-        negatives = [negatives[number] for number in self._few_of(len(negatives))]
+        negatives = [negatives[number] for number in _some_of(len(negatives), method.proposer_near_share)]
         earliest, latest = (END_FRAME + frames for frames in method.proposal_frames)
         head = StepsHead.template(windows_of(positives, np.full(len(positives), (earliest + latest) // 2), steps))
         mined = np.zeros(0, int)
@@ -115,7 +115,7 @@ class Learner:
         """It learns on the excerpts that the proposer would send, and on the background that is hard for either."""
         method, whisper = self.method, self.background.whisper
         mined = self._verified_step(self._hardest(proposer_peaks, left_out))
-        few_near = near.stretches[self._few_of(len(near.stretches))]
+        few_near = near.stretches[_some_of(len(near.stretches), method.verifier_near_share)]
 
         def negatives_for(head: StepsHead) -> np.ndarray:
             nonlocal mined
@@ -155,10 +155,6 @@ class Learner:
         """The last step of the excerpt for a candidate in each of these."""
         return np.minimum(steps + PEAK_AFTER // FRAMES_PER_STEP, len(self._folds) - 1)
 
-    def _few_of(self, count: int) -> np.ndarray:
-        """At random, since a stride would meet the same takes again and again."""
-        return np.random.default_rng(0).permutation(count)[: math.ceil(count * self.method.near_share)]
-
     def _hardest(self, peaks: np.ndarray, left_out: int) -> np.ndarray:
         return peaks[self._folds[peaks] != left_out][: self.method.mined_per_round]
 
@@ -186,6 +182,11 @@ def peaks_by_height(logits: np.ndarray) -> np.ndarray:
     size = before + 1 + after
     peaks = np.flatnonzero(logits == ndimage.maximum_filter1d(logits, size, origin=before - size // 2))
     return peaks[np.argsort(-logits[peaks], kind="stable")]
+
+
+def _some_of(count: int, share: float) -> np.ndarray:
+    """At random, since a stride would meet the same takes again and again."""
+    return np.random.default_rng(0).permutation(count)[: math.ceil(count * share)]
 
 
 def _outside(copies: Sequence[Copy], fold: int) -> list[Copy]:

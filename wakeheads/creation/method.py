@@ -39,16 +39,17 @@ class Method:
     rounds: int = 3
     verifier_rounds: int = 3
     mined_per_round: int = 800
-    near_share: float = 0.2  # Of the negative copies, since more cost recall. The vetoes learn all.
+    proposer_near_share: float = 0.2  # Of the negative copies, since more cost recall. The vetoes learn from all.
+    verifier_near_share: float = 0.12
     proposer_decay: float = 0.6
-    verifier_decay: float = 2.5
-    candidates_per_hour: float = 150
+    verifier_decay: float = 1.2
+    candidates_per_hour: float = 200
     proposer_weight: float = 0.2
 
     # At most so many vetoes: each for one similar phrase, or for one kind of the other negatives.
     phrase_vetoes: int = 36
     kind_vetoes: int = 12
-    phrase_leeway: float = 0.41
+    phrase_leeway: float = 0.45
     kind_leeway: float = 0.51
     vetoed_depth: float = 1  # They are for the negatives down to this far under the threshold for 1 FA/h.
 
