@@ -43,6 +43,8 @@ MILD = Method(
 FEW_COPIES = {"keyword_copies": 120, "near_copies": 20, "spoiled_copies": 40, "other_copies": 10}
 FEW_CALM_COPIES = {"calm_keyword_copies": 20, "calm_near_copies": 10, "similar_copies": 30, "half_copies": 20}
 QUICK = replace(MILD, **FEW_COPIES, **FEW_CALM_COPIES, mined_per_round=60, rounds=2)
+# The leeway is the stand-in's own, as the default is set for Whisper.
+ONLY_PHRASE_VETOES = {"verifier_near_share": 0.01, "vetoed_depth": 10, "kind_vetoes": 0, "phrase_leeway": 0.5}
 
 
 def tune(notes, random):
@@ -215,7 +217,7 @@ def test_vetoes_lower_a_similar_phrase_and_not_the_word(distilled):
     pretrained, random = Pretrained.load(distilled["encoder"], distilled["whisper"]), np.random.default_rng(0)
     takes = [Take(tune(WORD, random), fold=number % 2) for number in range(6)]
     similar = [Take(tune(ALMOST, random), "almost", fold=number % 2) for number in range(6)]
-    maker = Maker.of(pretrained, None, replace(QUICK, verifier_near_share=0.01, vetoed_depth=10, kind_vetoes=0), seed=1)
+    maker = Maker.of(pretrained, None, replace(QUICK, **ONLY_PHRASE_VETOES), seed=1)
     heads = maker.learn(Material("word", synthetic=takes, similar=similar)).heads
 
     def lowered(notes):
